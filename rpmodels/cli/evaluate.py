@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import PATH, Instance, Output, with_instance, with_output
+
+
+@click.command("evaluate")
+@click.option("--policy", type=PATH, metavar="FILE", required=True, help="The policy to evaluate.")
+@with_instance
+@with_output()
+def command(instance: Instance, policy: Path, output: Output) -> None:
+    """Compute the score and the values of a policy."""
+    with output.working(*instance.files, policy):
+        mdp = instance.read()
+        result = rp.evaluate(mdp, instance.read_policy(policy, mdp))
+    output.deliver(result)

@@ -1,0 +1,1 @@
+"""Tabular MDPs, policies and planning, on NumPy and SciPy alone."""

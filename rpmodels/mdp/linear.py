@@ -1,0 +1,95 @@
+"""Square linear systems, each solved by the method that suits its sparsity."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+from rpmodels.mdp.arrays import EPSILON, Floats, largest
+
+BLOCK_ENTRIES = 250_000
+"""How many numbers a block of right-hand sides holds, so that it stays in the cache."""
+
+
+def factorise(matrix: sparse.sparray) -> Callable[[Floats, bool], Floats]:
+    """`solve(right, transposed)` for a matrix that needs no pivoting: diagonally dominant or definite."""
+    size = matrix.shape[0]
+    if size <= 64 or matrix.nnz >= 0.1 * size * size:
+        # Factorising the transpose makes the dominance columnwise, so that LAPACK swaps no rows.
+        dense = linalg.lu_factor(matrix.toarray().T, overwrite_a=True, check_finite=False)
+        return lambda right, transposed: linalg.lu_solve(
+            dense, right, int(not transposed), check_finite=False
+        )
+    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    return lambda right, transposed: factors.solve(right, "T" if transposed else "N")
+
+
+def fills_in(graph: sparse.csr_array) -> bool:
+    """Whether a factorisation would be nearly dense, as on a large random graph and unlike on a grid."""
+    size = graph.shape[0]
+    if size < 600 or graph.nnz >= 0.1 * size * size:
+        return False
+    degree = np.bincount(graph.indices, minlength=size) + np.diff(graph.indptr)
+    plain = np.flatnonzero(degree <= 10 * degree.mean())  # a hub is ordered last, and fills only its own row
+    graph = graph[plain][:, plain].tocsr()
+    place = np.empty(len(plain), dtype=np.intp)
+    place[csgraph.reverse_cuthill_mckee(graph)] = np.arange(len(plain))
+    rows, columns = graph.nonzero()
+    width = np.zeros(len(plain), dtype=np.intp)
+    np.maximum.at(width, np.maximum(place[rows], place[columns]), np.abs(place[rows] - place[columns]))
+    return bool(width.sum() / size > 5 * np.sqrt(size))
+
+
+def blocks(count: int, height: int) -> Iterator[slice]:
+    """Slices of `count` columns, each narrow enough to hold as a dense block of this height."""
+    width = max(BLOCK_ENTRIES // max(height, 1), 8)
+    return (slice(first, min(first + width, count)) for first in range(0, count, width))
+
+
+class PolicySystem:
+    """The matrix I − γP of one policy, ready to solve with.
+
+    Graphs that fill in mix quickly, so there an iteration reaches round-off long before a factorisation ends.
+    """
+
+    def __init__(self, matrix: sparse.csr_array, iterate: bool) -> None:
+        self.matrix = matrix
+        self._iterate = iterate and matrix.nnz > 2.2 * matrix.shape[0]
+
+    @cached_property
+    def _direct(self) -> Callable[[Floats, bool], Floats]:
+        return factorise(self.matrix)
+
+    def solve(self, right: Floats, transposed: bool = False) -> Floats:
+        """Solve for a vector, or for each column of a block."""
+        if self._iterate:
+            solution = _deflated_iteration(self.matrix.T if transposed else self.matrix, right)
+            if solution is not None:
+                return solution
+            self._iterate = False
+        return self._direct(right, transposed)
+
+
+def _deflated_iteration(matrix: sparse.sparray, right: Floats) -> Floats | None:
+    """Richardson's iteration with the slow constant mode removed. `None` if it converges too slowly."""
+    image = matrix @ np.ones(matrix.shape[0])
+    solution, residual = np.zeros(right.shape), np.array(right, order="C")
+    goal, previous = EPSILON * largest(right), np.inf
+    for sweep in range(1, 1000):
+        if sweep % 4 == 1:
+            shift = residual.sum(axis=0) / image.sum()
+            solution += shift
+            residual -= np.multiply.outer(image, shift)
+        solution += residual
+        residual -= matrix @ residual
+        if sweep % 8 == 0:
+            size = largest(residual)
+            if size <= goal:
+                return solution
+            if sweep > 24 and size > 0.7 * previous:
+                return None
+            previous = size
+    return None

@@ -1,0 +1,237 @@
+"""The MDP: immutable, labelled and sparse."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rpmodels.errors import InputError, listing, require_number
+from rpmodels.mdp.arrays import Floats, Mask, frozen, frozen_matrix, largest
+from rpmodels.mdp.distributions import distribution, distributions
+from rpmodels.mdp.flow import Flow
+from rpmodels.mdp.pairs import Pairs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MARGINS = ("score", "q")
+MOST_STATES = 5_000_000
+MOST_TRANSITIONS = 100_000_000
+LONGEST_HORIZON = 100_000
+LARGEST_REWARD = 1e100
+
+
+class Stage(NamedTuple):
+    """The dynamics of one step."""
+
+    transitions: sparse.csr_array
+    rewards: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MDP:
+    """A tabular MDP. Build one with `read_mdp`, `MDP.from_arrays` or an importer.
+
+    Vectors over pairs follow `pairs`. Vectors over states follow `states`, where terminal states come last.
+    """
+
+    pairs: Pairs
+    transitions: sparse.csr_array
+    """Pairs × states, before `teleport`. Each row sums to 1."""
+    rewards: Floats
+    initial: Floats
+    discount: float
+    terminals: tuple[str, ...] = ()
+    """The states that have no action, no reward and value 0."""
+    teleport: float = 0.0
+    """The probability that a step lands on a uniformly random state instead."""
+    horizon: int | None = None
+    stages: tuple[Stage, ...] | None = None
+    """Each step's dynamics, if they change by step. `transitions` and `rewards` are those of step 0."""
+    margin: str | None = None
+    """The kind of margin that an attacker of these rewards uses, if it is known."""
+    trusted: Mask | None = None
+    """The pairs whose rewards no attacker can change."""
+    positions: Floats | None = None
+    """Each state's (row, column), if the states lie on a grid."""
+    reward_noise: Floats | None = None
+    """Rounding error that the rewards have although their digits no longer show it."""
+    probability_noise: float = 0.0
+    """The ℓ1 error that rounding may have left in a row of `transitions`."""
+    initial_noise: float = 0.0
+    """The ℓ1 error that rounding may have left in `initial`."""
+    exact: bool = field(default=False, init=False)
+    """Whether these are the very numbers that an attack produced. No changed copy inherits this."""
+
+    def __post_init__(self) -> None:
+        self._check_parameters()
+        store = object.__setattr__
+        store(self, "terminals", tuple(self.terminals))
+        stages = tuple(self._checked(*stage) for stage in self.stages or [(self.transitions, self.rewards)])
+        store(self, "transitions", stages[0].transitions)
+        store(self, "rewards", stages[0].rewards)
+        store(self, "stages", stages if self.stages else None)
+        for name, dtype, shape in [
+            ("initial", np.float64, (len(self.states),)),
+            ("trusted", np.bool_, (len(self.pairs),)),
+            ("positions", np.float64, (len(self.states), 2)),
+            ("reward_noise", np.float64, (len(self.pairs),)),
+        ]:
+            if getattr(self, name) is not None:
+                store(self, name, _shaped(name, getattr(self, name), shape, dtype))
+        if not (self.initial >= 0).all() or abs(self.initial.sum() - 1) > 1e-9:
+            raise InputError("The initial probabilities are not a distribution.")
+
+    def _check_parameters(self) -> None:
+        horizon, discount = self.horizon, self.discount
+        if horizon is not None:
+            if not (isinstance(horizon, Real) and 1 <= horizon <= LONGEST_HORIZON and horizon % 1 == 0):
+                raise InputError(
+                    f"The horizon must be a whole number from 1 to {LONGEST_HORIZON:,}, not {horizon}."
+                )
+            object.__setattr__(self, "horizon", int(horizon))
+        if not (isinstance(discount, Real) and (0 <= discount < 1 or (discount == 1 and horizon))):
+            raise InputError(f"The discount must be in [0, 1{']' if horizon else ')'}, not {discount}.")
+        object.__setattr__(self, "discount", float(discount))
+        if require_number("teleport", self.teleport) > 1:
+            raise InputError(f"teleport is a probability, so it cannot be {self.teleport}.")
+        if self.teleport and self.terminals:
+            raise InputError(f"teleport cannot be combined with terminal states ({listing(self.terminals)}).")
+        if self.stages and len(self.stages) != horizon:
+            raise InputError(f"The dynamics have {len(self.stages)} steps, but the horizon is {horizon}.")
+        if self.margin is not None and self.margin not in MARGINS:
+            raise InputError(f"The margin is a kind, 'score' or 'q', not {self.margin!r}. ε is --epsilon.")
+        if len(self.states) > MOST_STATES:
+            raise InputError(f"The MDP has {len(self.states):,} states; the limit is {MOST_STATES:,}.")
+
+    def _checked(self, transitions: Any, rewards: Any) -> Stage:
+        transitions = frozen_matrix(transitions)
+        shape = (len(self.pairs), len(self.states))
+        if transitions.shape != shape:
+            raise InputError(f"The transitions have shape {transitions.shape}, not {shape}.")
+        if transitions.nnz > MOST_TRANSITIONS:
+            raise InputError(
+                f"The MDP has {transitions.nnz:,} transitions; the limit is {MOST_TRANSITIONS:,}."
+            )
+        if not (transitions.data >= 0).all() or largest(transitions @ np.ones(shape[1]) - 1) > 1e-9:
+            raise InputError("The rows of the transitions are not distributions.")
+        rewards = _shaped("rewards", rewards, (len(self.pairs),), np.float64)
+        unusable = ~(np.abs(rewards) <= LARGEST_REWARD)
+        if unusable.any():
+            raise InputError(
+                f"The reward of {self.pairs.name(unusable)} is {rewards[unusable][0]}. "
+                f"Rewards must be finite, and at most {LARGEST_REWARD:g} in size."
+            )
+        return Stage(transitions, rewards)
+
+    @classmethod
+    def from_arrays(
+        cls, transitions: Any, rewards: Any, discount: float, initial: Any = None, **parameters: Any
+    ) -> MDP:
+        """Build an MDP whose states and actions are labelled "0", "1", ...
+
+        `rewards` is (S, A). `transitions` is dense (S, A, S), or sparse (S·A, S) with row s·A + a.
+        `initial` defaults to uniform. `parameters` are fields such as `teleport`, `horizon` and `margin`.
+        """
+        rewards = _numbers("rewards", rewards)
+        if rewards.ndim != 2:
+            raise InputError(f"The rewards must have shape (states, actions), not {rewards.shape}.")
+        count, width = rewards.shape
+        dense = not sparse.issparse(transitions)
+        transitions = _numbers("transitions", transitions) if dense else transitions
+        expected = (count, width, count) if dense else (count * width, count)
+        if transitions.shape != expected:
+            raise InputError(
+                f"With rewards of shape {rewards.shape}, the transitions must have shape {expected}, "
+                f"not {transitions.shape}."
+            )
+        pairs = Pairs.product(
+            [str(state) for state in range(count)], [str(action) for action in range(width)]
+        )
+        rows = transitions.reshape(count * width, count) if dense else transitions
+        return cls.from_pairs(pairs, rows, rewards.ravel(), discount, initial, **parameters)
+
+    @classmethod
+    def from_pairs(
+        cls, pairs: Pairs, transitions: Any, rewards: Any, discount: float, initial: Any = None, **fields: Any
+    ) -> MDP:
+        """Build an MDP from a pairs × states matrix whose rows may miss 1 by rounding."""
+        matrix, noise = distributions(transitions, lambda row: f"The probabilities of {pairs.name(row)}")
+        if initial is None:
+            initial = (np.arange(matrix.shape[1]) < len(pairs.states)) / len(pairs.states)
+        initial = _shaped("initial probabilities", initial, (matrix.shape[1],), np.float64)
+        initial, initial_noise = distribution(initial, "The initial probabilities")
+        found = {"probability_noise": noise, "initial_noise": initial_noise}
+        return cls(
+            pairs=pairs,
+            transitions=matrix,
+            rewards=rewards,
+            discount=discount,
+            initial=initial,
+            **found | fields,
+        )
+
+    def with_rewards(self, rewards: Any, *, exact: bool = False, **fields: Any) -> MDP:
+        """A copy with other rewards, one per pair. `exact` vouches that no number was rounded."""
+        if exact:
+            fields = {"probability_noise": 0.0, "initial_noise": 0.0} | fields
+        rewards = _numbers("rewards", rewards).ravel()
+        copy = replace(self, rewards=rewards, stages=None, **{"reward_noise": None} | fields)
+        object.__setattr__(copy, "exact", exact)
+        if "flow" in self.__dict__ and not fields.keys() & {"transitions", "discount", "teleport", "initial"}:
+            copy.__dict__["flow"] = self.flow
+        return copy
+
+    @cached_property
+    def states(self) -> tuple[str, ...]:
+        """Every state's label, terminal ones last."""
+        return self.pairs.states + tuple(self.terminals)
+
+    @cached_property
+    def flow(self) -> Flow:
+        """The linear equations of values and occupancies, for an infinite horizon."""
+        if self.horizon is not None:
+            raise InputError(
+                f"This needs a discounted instance, but this one has a horizon of {self.horizon}."
+            )
+        return Flow(self.pairs, self.transitions, self.discount, self.initial, self.teleport)
+
+    def stage(self, step: int) -> Stage:
+        """The transitions and rewards of one step."""
+        return self.stages[step] if self.stages else Stage(self.transitions, self.rewards)
+
+    def expected_next(self, values: Floats, step: int = 0) -> Floats:
+        """For each pair, the expectation of `values` (one per state) after the step, `teleport` included."""
+        expected = self.stage(step).transitions @ values
+        return (1 - self.teleport) * expected + self.teleport * values.mean() if self.teleport else expected
+
+    def reward_frame(self) -> pd.DataFrame:
+        """The rewards as a table of `state, action, reward`."""
+        return self.pairs.frame(reward=self.rewards)
+
+    def __repr__(self) -> str:
+        facts = [f"{len(self.states):,} states", f"{len(self.pairs):,} pairs", f"discount {self.discount:g}"]
+        facts += [
+            f"{name} {value}" for name in ("horizon", "teleport", "margin") if (value := getattr(self, name))
+        ]
+        facts += [f"terminal: {listing(self.terminals)}"] if self.terminals else []
+        return f"MDP({', '.join(facts)})"
+
+
+def _numbers(name: str, values: Any) -> Floats:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} are not an array of numbers: {error}") from None
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    array = frozen(values, dtype)
+    if array.shape != shape:
+        raise InputError(f"The {name} must have shape {shape}, not {array.shape}.")
+    return array

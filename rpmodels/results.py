@@ -1,0 +1,112 @@
+"""What all results share: one status vocabulary, and views as JSON, tables, text and HTML."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from enum import StrEnum
+from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PREVIEW_ROWS = 20
+
+
+class Status(StrEnum):
+    """How far an answer is proved."""
+
+    OPTIMAL = "optimal"
+    """The two bounds are within the gap."""
+    FEASIBLE = "feasible"
+    """Stopped early. The answer and both bounds still hold."""
+    UNKNOWN = "unknown"
+    """Stopped before any answer was proved."""
+    NO_GUARANTEE = "no_guarantee"
+    """Proved: no policy has a finite worst case."""
+    INFEASIBLE = "infeasible"
+    """Proved: no attack forces the target."""
+
+
+class Bounds(NamedTuple):
+    """One moment of an anytime run."""
+
+    seconds: float
+    guarantee: float
+    upper_bound: float
+
+
+class Result(ABC):
+    """Base of the results, each a `@dataclass(frozen=True, eq=False, repr=False)`."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """One line that says what was computed."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The facts of the result, as plain Python values."""
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The result's tables by name. `--out` writes each as `<name>.csv`."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """Sentences that a reader needs in order to rely on the result."""
+        return []
+
+    def preview(self) -> pd.DataFrame | None:
+        """The table whose first rows are shown under the summary."""
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        """The summary and the notes, with `None` for every number that is not finite."""
+        return _finite({**self.summary(), "notes": self.notes()})
+
+    def _facts(self) -> list[tuple[str, str]]:
+        return [
+            (name.replace("_", " "), _text(value))
+            for name, value in self.summary().items()
+            if value is not None and not isinstance(value, dict) and value != []
+        ]
+
+    def __repr__(self) -> str:
+        facts = self._facts()
+        width = max((len(name) for name, _ in facts), default=0)
+        parts = ["\n".join([self.title, *(f"  {name:<{width}}  {value}" for name, value in facts)])]
+        table = self.preview()
+        if table is not None and len(table):
+            parts.append(table.to_string(index=False, max_rows=PREVIEW_ROWS, float_format=_text))
+        return "\n\n".join([*parts, *self.notes()])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in self._facts())
+        table = self.preview()
+        shown = "" if table is None else table.to_html(index=False, max_rows=PREVIEW_ROWS, float_format=_text)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes())
+        return f"<strong>{escape(self.title)}</strong><table>{rows}</table>{shown}{notes}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    if isinstance(value, list):
+        more = f" and {len(value) - 8:,} more" if len(value) > 8 else ""
+        return ", ".join(_text(item) for item in value[:8]) + more
+    if isinstance(value, tuple):
+        return f"({', '.join(_text(item) for item in value)})"
+    return str(value)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value
