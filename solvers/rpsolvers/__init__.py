@@ -1,0 +1,5 @@
+"""Solve Pyomo models and sparse matrix problems on interchangeable solvers, and check every answer."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

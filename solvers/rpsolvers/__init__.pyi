@@ -1,0 +1,16 @@
+from .checks import safe_bound as safe_bound
+from .errors import LicenceError as LicenceError
+from .errors import MissingSolverError as MissingSolverError
+from .errors import OptionError as OptionError
+from .errors import SolverError as SolverError
+from .errors import UnsupportedModelError as UnsupportedModelError
+from .options import Options as Options
+from .problem import Problem as Problem
+from .recorder import Record as Record
+from .recorder import recording as recording
+from .session import Session as Session
+from .session import compile_model as compile_model
+from .session import residual as residual
+from .session import solve as solve
+from .solution import Solution as Solution
+from .solution import Status as Status

@@ -1,0 +1,94 @@
+"""What an adapter has to provide."""
+
+from __future__ import annotations
+
+import difflib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+import numpy as np
+
+from rpsolvers.errors import OptionError
+from rpsolvers.interrupts import Interrupt
+from rpsolvers.options import Options
+from rpsolvers.problem import Problem
+
+
+class Outcome(Enum):
+    """What a solver claims."""
+
+    SOLVED = auto()
+    STOPPED = auto()  # by a limit, a target or Ctrl-C, or short of full accuracy
+    INFEASIBLE = auto()  # or, under a cutoff, nothing beats it
+    NO_OPTIMUM = auto()  # unbounded, or the solver cannot tell that from infeasible
+    FAILED = auto()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A solver's unchecked reply. ``bound`` is for integer models; ``detail`` is the native status."""
+
+    outcome: Outcome
+    x: np.ndarray | None = None
+    duals: np.ndarray | None = None
+    bound: float = -np.inf
+    iterations: int = 0
+    detail: str = ""
+
+
+class Adapter(ABC):
+    """Holds one problem inside one solver.
+
+    The problem always minimises, has at least one column, is of a class in ``classes``, and has
+    coefficients that the solver keeps. Checking the answer is not the adapter's job.
+    """
+
+    classes: ClassVar[tuple[str, ...]]
+    smallest_coefficient: ClassVar[float] = 1e-9
+
+    def __init__(self, interrupt: Interrupt) -> None:
+        self.interrupt = interrupt
+
+    @abstractmethod
+    def version(self) -> str:
+        """The solver's version."""
+
+    def licence(self) -> str:
+        """The limit that the installed licence puts on models, in words."""
+        return "no limit"
+
+    @abstractmethod
+    def load(self, problem: Problem) -> None:
+        """Take a new problem, forgetting any earlier one."""
+
+    def update(self, old: Problem, new: Problem, kept: np.ndarray) -> None:
+        """Turn the loaded problem ``old`` into ``new``, staying warm if the solver can.
+
+        Rows ``kept`` of ``old`` are the leading rows of ``new``, with the same coefficients. Columns may
+        have been appended, and costs and bounds changed. Hessian and integrality are as they were.
+        """
+        self.load(new)
+
+    @abstractmethod
+    def run(self, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
+        """Solve the loaded problem under these options alone. ``start`` is NaN where it has no value.
+
+        Return promptly once ``self.interrupt.pressed`` is true.
+        """
+
+
+def removed_rows(old: Problem, kept: np.ndarray) -> np.ndarray:
+    return np.delete(np.arange(old.rows), kept)
+
+
+def bad_option(solver: str, name: str, value: object, known: Iterable[str]) -> OptionError:
+    known = list(known)
+    if name in known:
+        return OptionError(f"{solver} does not accept {value!r} for its option {name!r}.")
+    close = difflib.get_close_matches(name, known, n=1)
+    return OptionError(
+        f"{solver} has no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    )

@@ -1,0 +1,178 @@
+"""HiGHS, through highspy."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from typing import Any
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option, removed_rows
+from rpsolvers.errors import SolverError
+from rpsolvers.interrupts import Interrupt
+from rpsolvers.options import Options
+from rpsolvers.problem import Problem
+
+_Status = highspy.HighsModelStatus
+_Callback = highspy.cb.HighsCallbackType
+OUTCOMES = {
+    _Status.kOptimal: Outcome.SOLVED,
+    _Status.kInfeasible: Outcome.INFEASIBLE,
+    _Status.kUnbounded: Outcome.NO_OPTIMUM,
+    _Status.kUnboundedOrInfeasible: Outcome.NO_OPTIMUM,
+    _Status.kObjectiveBound: Outcome.STOPPED,
+    _Status.kObjectiveTarget: Outcome.STOPPED,
+    _Status.kTimeLimit: Outcome.STOPPED,
+    _Status.kIterationLimit: Outcome.STOPPED,
+    _Status.kSolutionLimit: Outcome.STOPPED,
+    _Status.kMemoryLimit: Outcome.STOPPED,
+    _Status.kInterrupt: Outcome.STOPPED,
+    _Status.kHighsInterrupt: Outcome.STOPPED,
+}
+CALLBACKS = (
+    _Callback.kCallbackSimplexInterrupt,
+    _Callback.kCallbackIpmInterrupt,
+    _Callback.kCallbackMipInterrupt,
+    _Callback.kHighsCallbackQpInterrupt,
+    _Callback.kCallbackLogging,
+)
+TIGHTEST_TOLERANCE = 1e-10
+_scheduler = threading.local()
+
+
+class Highs(Adapter):
+    classes = ("LP", "MILP", "QP")
+
+    def __init__(self, interrupt: Interrupt) -> None:
+        super().__init__(interrupt)
+        self._highs: Any = highspy._core._Highs()  # without the modelling layer, which is slow to set up
+        self._highs.setOptionValue("output_flag", False)
+        self._settings: dict[str, Any] = {}
+
+        def listen(kind: int, message: str, output: Any, reply: Any, data: Any) -> None:
+            if kind == int(_Callback.kCallbackLogging):
+                sys.stderr.write(message)
+            else:
+                reply.user_interrupt = interrupt.pressed
+
+        self._highs.setCallback(listen, None)
+        for callback in CALLBACKS:
+            self._highs.startCallback(callback)
+
+    def version(self) -> str:
+        return self._highs.version()
+
+    def load(self, problem: Problem) -> None:
+        matrix = problem.matrix
+        integer = np.zeros(problem.columns) if problem.integer is None else problem.integer
+        self._highs.clearModel()
+        _require(
+            self._highs.passModel(
+                *(problem.columns, problem.rows, problem.nonzeros),
+                *(int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), problem.offset),
+                *(problem.cost, problem.lower, problem.upper, problem.row_lower, problem.row_upper),
+                *(matrix.indptr, matrix.indices, matrix.data, integer.astype(np.int32)),
+            )
+        )
+        if problem.hessian is not None:
+            triangle = sparse.tril(problem.hessian, format="csc")
+            layout = (problem.columns, triangle.nnz, int(highspy.HessianFormat.kTriangular))
+            _require(self._highs.passHessian(*layout, triangle.indptr, triangle.indices, triangle.data))
+
+    def update(self, old: Problem, new: Problem, kept: np.ndarray) -> None:
+        highs, staying = self._highs, len(kept)
+        if staying < old.rows:
+            _require(highs.deleteRows(old.rows - staying, removed_rows(old, kept)))
+        if new.columns > old.columns:
+            _require(
+                highs.addVars(new.columns - old.columns, new.lower[old.columns :], new.upper[old.columns :])
+            )
+        if new.rows > staying:
+            matrix, first = new.matrix, new.matrix.indptr[staying]
+            sides = (new.row_lower[staying:], new.row_upper[staying:])
+            entries = (matrix.indptr[staying:-1] - first, matrix.indices[first:], matrix.data[first:])
+            _require(highs.addRows(new.rows - staying, *sides, matrix.nnz - first, *entries))
+        columns = np.arange(new.columns)
+        if new.cost is not old.cost:
+            _require(highs.changeColsCost(new.columns, columns, new.cost))
+        if new.offset != old.offset:
+            _require(highs.changeObjectiveOffset(new.offset))
+        if new.lower is not old.lower or new.upper is not old.upper:
+            _require(highs.changeColsBounds(new.columns, columns, new.lower, new.upper))
+        if new.rows and (new.row_lower is not old.row_lower or new.row_upper is not old.row_upper):
+            _require(highs.changeRowsBounds(new.rows, np.arange(new.rows), new.row_lower, new.row_upper))
+
+    def run(self, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
+        highs = self._highs
+        if (highs.getNumRow(), highs.getNumNz()) != (problem.rows, problem.nonzeros):
+            raise SolverError("HiGHS dropped part of the model. Rescale it, or try another solver.")
+        self._configure(self._translate(problem, options))
+        if start is not None:
+            given = np.flatnonzero(~np.isnan(start))
+            highs.setSolution(len(given), given, start[given])
+        highs.run()
+
+        status, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
+        outcome = OUTCOMES.get(status, Outcome.FAILED)
+        feasible = info.primal_solution_status == int(highspy.SolutionStatus.kSolutionStatusFeasible)
+        has_point = solution.value_valid and (feasible or outcome is not Outcome.STOPPED)
+        counts = (info.simplex_iteration_count, info.ipm_iteration_count, info.qp_iteration_count)
+        return Answer(
+            outcome,
+            x=np.array(solution.col_value) if has_point else None,
+            duals=np.array(solution.row_dual) if solution.dual_valid else None,
+            bound=info.mip_dual_bound if info.valid and info.mip_node_count >= 0 else -np.inf,
+            iterations=sum(max(count, 0) for count in counts),
+            detail=highs.modelStatusToString(status),
+        )
+
+    def _translate(self, problem: Problem, options: Options) -> dict[str, Any]:
+        tolerance = options.tolerance and max(options.tolerance, TIGHTEST_TOLERANCE)
+        time_limit = options.time_limit
+        if time_limit is not None and problem.integer is None:
+            time_limit += self._highs.getRunTime()  # the clock runs on across continuous solves
+        method = {"simplex": "simplex", "interior": "ipm", None: None}[options.method]
+        numbers = {
+            "time_limit": time_limit,
+            "mip_rel_gap": options.gap,
+            "mip_abs_gap": options.absolute_gap,
+            "primal_feasibility_tolerance": tolerance,
+            "dual_feasibility_tolerance": tolerance,
+            "mip_feasibility_tolerance": tolerance,
+            "objective_bound": options.cutoff,
+            "objective_target": options.stop_at,
+            "qp_regularization_value": 0.0,  # the default moves the optimum
+        }
+        settings = {
+            "log_to_console": options.log,  # the callback takes the console's place
+            "output_flag": options.log,
+            "threads": options.threads,
+            "random_seed": options.seed,
+            "solver": method if problem.kind == "LP" else None,
+            **{name: float(number) for name, number in numbers.items() if number is not None},
+        }
+        return {name: value for name, value in settings.items() if value is not None} | dict(options.native)
+
+    def _configure(self, settings: dict[str, Any]) -> None:
+        highs = self._highs
+        if self._settings.keys() - settings.keys():
+            highs.resetOptions()
+            highs.setOptionValue("output_flag", False)
+            self._settings = {}
+        for name, value in settings.items():
+            if name not in self._settings or self._settings[name] != value:
+                if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+                    raise bad_option("HiGHS", name, value, dir(highspy.HighsOptions))
+                self._settings[name] = value
+        threads = settings.get("threads", 0)
+        if threads != getattr(_scheduler, "threads", 0):
+            highs.resetGlobalScheduler(True)  # HiGHS refuses to run with a new thread count otherwise
+            _scheduler.threads = threads
+
+
+def _require(status: Any) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise SolverError("HiGHS rejected the model's data. Rescale the model, or try another solver.")

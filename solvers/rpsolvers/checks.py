@@ -1,0 +1,89 @@
+"""Arithmetic that checks a primal or dual answer without trusting whoever produced it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rpsolvers.problem import Problem
+
+EPSILON = float(np.finfo(float).eps)
+ROUND_OFF = 1e-11
+
+
+def violations(problem: Problem, x: np.ndarray) -> tuple[float, float]:
+    """The largest violation of a row, a bound or integrality: absolute, and relative to the terms' size."""
+    if not np.isfinite(x).all():
+        return np.inf, np.inf
+    activity = problem.matrix @ x
+    rows = np.maximum(problem.row_lower - activity, activity - problem.row_upper)
+    bounds = np.maximum(problem.lower - x, x - problem.upper)
+    fractional = 0.0
+    if problem.integer is not None:
+        fractional = np.abs(x - np.round(x))[problem.integer].max()
+    absolute = float(max(rows.max(initial=0.0), bounds.max(initial=0.0), fractional))
+    if absolute <= ROUND_OFF:
+        return absolute, absolute
+    size = np.abs(x)
+    rows /= np.maximum(1.0, problem.magnitudes[0] @ size)
+    bounds /= np.maximum(1.0, size)
+    return absolute, float(max(rows.max(initial=0.0), bounds.max(initial=0.0), fractional))
+
+
+def safe_bound(problem: Problem, duals: np.ndarray) -> float:
+    """The bound on the optimum that weak duality gives for any multipliers y, however inaccurate.
+
+    When minimising, cost·x = y·(matrix·x) + (cost - matrix'·y)·x, and each term is at least its least
+    value between the bounds on the row or the variable. A multiplier that points at an infinite row bound
+    is set to zero first. A reduced cost that points at an infinite variable bound makes the result
+    infinite, unless it is round-off. Integrality is ignored, and so is the Hessian, which in a convex
+    problem can only make the objective worse.
+    """
+    duals = np.asarray(duals, dtype=float)
+    if duals.shape != (problem.rows,):
+        raise ValueError(f"duals has shape {duals.shape}, but there are {problem.rows} rows")
+    origin = np.clip(0.0, problem.lower, problem.upper)
+    return _lagrangian_bound(problem, problem.cost, problem.offset, duals, origin, ROUND_OFF, 0.0)
+
+
+def dual_bound(problem: Problem, duals: np.ndarray, x: np.ndarray, tolerance: float) -> float:
+    """Like `safe_bound`, for the tangent of the objective at ``x`` and to a solver's dual tolerance.
+
+    A reduced cost within the tolerance that points at an infinite bound is priced at ``x``.
+    """
+    slope, offset = problem.cost, problem.offset
+    if problem.hessian is not None:
+        curvature = problem.hessian @ x
+        slope, offset = slope + curvature, offset - x @ curvature / 2
+    floor = max(np.abs(problem.cost).max(initial=0.0), np.abs(slope).max(initial=0.0)) or 1.0
+    if problem.hessian is not None:
+        floor = max(floor, np.abs(problem.hessian.data).max())
+    return _lagrangian_bound(problem, slope, offset, duals, x, tolerance, floor)
+
+
+def _lagrangian_bound(
+    problem: Problem,
+    cost: np.ndarray,
+    offset: float,
+    duals: np.ndarray,
+    anchor: np.ndarray,
+    tolerance: float,
+    floor: float,
+) -> float:
+    sign = problem.sign
+    multipliers = np.where(np.isfinite(duals), sign * duals, 0.0)
+    sides = np.where(multipliers > 0, problem.row_lower, problem.row_upper)
+    unusable = np.isinf(sides)
+    multipliers[unusable] = sides[unusable] = 0.0
+
+    reduced = sign * cost - problem.transpose @ multipliers
+    size = np.abs(cost) + problem.magnitudes[1] @ np.abs(multipliers)
+    corner = np.where(reduced > 0, problem.lower, problem.upper)
+    corner = np.where(reduced == 0, anchor, corner)
+    endless = np.isinf(corner)
+    if endless.any():
+        allowance = tolerance * np.maximum(size, floor) + 8 * EPSILON * size.max()
+        if (np.abs(reduced) > allowance)[endless].any():
+            return -sign * np.inf
+        corner = np.where(endless, anchor, corner)
+    rounding = 4 * EPSILON * (np.abs(multipliers) @ np.abs(sides) + size @ np.abs(corner))
+    return float(sign * (multipliers @ sides + reduced @ corner - rounding) + offset)

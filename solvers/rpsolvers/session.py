@@ -1,0 +1,143 @@
+"""Solve a Pyomo model or a `Problem`, once or again and again."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from rpsolvers.backend import Backend
+from rpsolvers.checks import violations
+from rpsolvers.options import DEFAULTS, Options
+from rpsolvers.problem import Problem
+from rpsolvers.recorder import Record, listeners
+from rpsolvers.registry import automatic
+from rpsolvers.solution import Solution
+
+if TYPE_CHECKING:
+    from rpsolvers.compiler import Compiler
+
+
+class Session:
+    """A model held inside a solver, so that each solve starts from where the last one ended.
+
+    Change a Pyomo model in place: `solve` finds out what changed. Change a `Problem` through the methods
+    here; the one that was passed in stays as it is.
+    """
+
+    def __init__(self, model: Any, solver: str = "auto", options: Options | None = None) -> None:
+        self.solver = solver.lower()
+        self.options = DEFAULTS.updated(options)
+        self._backend = None if self.solver == "auto" else Backend(self.solver)
+        self._compiler = None if isinstance(model, Problem) else _compiler(model)
+        self._problem: Problem = model
+        self._kept = np.arange(0)  # the rows that the solver holds and that still lead the problem
+        self._compile_seconds = 0.0
+
+    @property
+    def problem(self) -> Problem:
+        """The matrix form of the model as it is now."""
+        if self._compiler is not None:
+            began = time.perf_counter()
+            self._problem, kept = self._compiler.refresh()
+            self._kept = self._kept[kept[kept < len(self._kept)]]
+            self._compile_seconds += time.perf_counter() - began
+        return self._problem
+
+    def solve(self, options: Options | None = None, start: Any = None) -> Solution:
+        """Solve, and write the values into the variables of a Pyomo model.
+
+        Args:
+            options: Those that are set override the session's, for this solve only.
+            start: A first solution for an integer model: an array, or ``True`` for the current values of
+                a Pyomo model's variables.
+        """
+        problem = self.problem
+        name = automatic(problem.kind) if self.solver == "auto" else self.solver
+        if self._backend is None or self._backend.name != name:
+            self._backend = Backend(name)
+        solution = self._backend.solve(problem, self._kept, self.options.updated(options), self._start(start))
+        self._kept = np.arange(problem.rows)
+        if self._compiler is not None:
+            self._compiler.load(solution.x, solution.duals)
+        for listener in listeners.get():
+            listener.append(self._record(solution))
+        self._compile_seconds = 0.0
+        return solution
+
+    def set_cost(self, cost: Any) -> None:
+        self._change(cost=cost)
+
+    def set_bounds(self, lower: Any, upper: Any) -> None:
+        self._change(lower=lower, upper=upper)
+
+    def set_row_bounds(self, lower: Any, upper: Any) -> None:
+        self._change(row_lower=lower, row_upper=upper)
+
+    def add_rows(self, matrix: Any, lower: Any, upper: Any) -> None:
+        """Append the rows ``lower ≤ matrix·x ≤ upper``."""
+        problem = self.problem
+        rows = sparse.csr_array(matrix if sparse.issparse(matrix) else np.atleast_2d(matrix))
+        self._change(
+            matrix=sparse.vstack([problem.matrix, rows], format="csr"),
+            row_lower=np.concatenate([problem.row_lower, np.broadcast_to(lower, rows.shape[0])]),
+            row_upper=np.concatenate([problem.row_upper, np.broadcast_to(upper, rows.shape[0])]),
+        )
+
+    def _change(self, **changes: Any) -> None:
+        if self._compiler is not None:
+            raise TypeError("This session holds a Pyomo model. Change the model itself, then solve again.")
+        self._problem = self._problem.replace(**changes)
+
+    def _start(self, start: Any) -> np.ndarray | None:
+        if start is None or start is False:
+            return None
+        values = self._compiler.values() if start is True and self._compiler else np.asarray(start, float)
+        if values.shape != (self._problem.columns,):
+            raise ValueError(f"start needs one value for each of the {self._problem.columns} columns")
+        return None if np.isnan(values).all() else np.clip(values, self._problem.lower, self._problem.upper)
+
+    def _record(self, solution: Solution) -> Record:
+        compiler = self._compiler
+        return Record(
+            model=compiler.model if compiler else self._problem,
+            problem=self._problem,
+            solution=solution,
+            compile_seconds=self._compile_seconds,
+            variables=compiler.variables if compiler else (),
+            constraints=compiler.constraints if compiler else (),
+        )
+
+
+def solve(model: Any, solver: str = "auto", options: Options | None = None, start: Any = None) -> Solution:
+    """Solve a Pyomo model or a `Problem` once. ``"auto"`` is HiGHS for LPs and MILPs, Clarabel for QPs.
+
+    A Pyomo model receives the values of its variables, and the duals if it has a Suffix named ``dual``.
+    """
+    return Session(model, solver, options).solve(start=start)
+
+
+def compile_model(model: Any) -> Problem:
+    """The matrix form of a Pyomo model, with rows and columns in the order of their declaration."""
+    return model if isinstance(model, Problem) else _compiler(model).refresh()[0]
+
+
+def residual(model: Any, x: Any = None) -> float:
+    """The largest violation of a row, a bound or integrality by ``x``, or by a Pyomo model's own values."""
+    if x is not None:
+        return violations(compile_model(model), np.asarray(x, dtype=float))[0]
+    if isinstance(model, Problem):
+        raise TypeError("A Problem holds no values. Pass the point x.")
+    compiler = _compiler(model)
+    problem, _ = compiler.refresh()
+    values = compiler.values()
+    idle = np.isnan(values) & (np.bincount(problem.matrix.indices, minlength=problem.columns) == 0)
+    return violations(problem, np.where(idle, np.clip(0.0, problem.lower, problem.upper), values))[0]
+
+
+def _compiler(model: Any) -> Compiler:
+    from rpsolvers.compiler import Compiler  # Pyomo is slow to import, and a Problem does not need it
+
+    return Compiler(model)
