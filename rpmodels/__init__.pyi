@@ -1,5 +1,7 @@
 from . import examples as examples
 from . import online as online
+from .control.models import planning_model as planning_model
+from .control.solve import solve as solve
 from .errors import InputError as InputError
 from .files.importers import from_frames as from_frames
 from .files.importers import from_gymnasium as from_gymnasium
@@ -16,5 +18,15 @@ from .mdp.evaluation import occupancy as occupancy
 from .mdp.evaluation import score as score
 from .mdp.model import MDP as MDP
 from .mdp.policy import Policy as Policy
+from .poisoning.attack.result import Attack as Attack
+from .poisoning.attack.solve import attack as attack
+from .poisoning.certify import Certificate as Certificate
+from .poisoning.certify import certify as certify
+from .poisoning.defend import defend as defend
+from .poisoning.defense import Defense as Defense
+from .poisoning.run import run as run
+from .poisoning.witness import Witness as Witness
 from .progress import watch as watch
 from .results import Status as Status
+from .studies.compare import compare as compare
+from .studies.export import export as export

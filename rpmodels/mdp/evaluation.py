@@ -61,12 +61,12 @@ def describe(mdp: MDP) -> dict[str, Any]:
     return {"states": len(mdp.states), "pairs": len(mdp.pairs), "terminal_states": list(mdp.terminals)}
 
 
-def plan(mdp: MDP) -> Evaluation:
-    """An optimal policy and its values."""
+def plan(mdp: MDP, start: Floats | None = None) -> Evaluation:
+    """An optimal policy and its values. `start` is a guess at the relative values."""
     if mdp.horizon is not None:
         chosen, values = backward_induction(mdp, mdp.horizon)
         return Evaluation(mdp, Policy.choosing(mdp.pairs, chosen), frozen(values), "backward induction")
-    best = optimise(mdp.flow, mdp.rewards)
+    best = optimise(mdp.flow, mdp.rewards, start=start)
     policy = Policy.choosing(mdp.pairs, best.chosen)
     return Evaluation(mdp, policy, _all_values(mdp, best.values), "policy iteration")
 

@@ -76,6 +76,13 @@ class Policy:
         return self.to_frame().to_html(index=False, max_rows=20)
 
 
+def normalised(pairs: Pairs, occupancy: Floats, fallback: Integers) -> Floats:
+    """The probabilities of the policy with this occupancy. An unvisited state takes its `fallback` pair."""
+    weights = np.maximum(occupancy, 0.0)
+    weights[fallback[pairs.sum(weights) <= 0]] = 1.0
+    return weights / pairs.sum(weights)[pairs.state]
+
+
 def as_policy(pairs: Pairs, policy: Any, sees: str = "state") -> Policy:
     """A policy over `pairs`, from a `Policy`, a mapping of labels, action numbers or probabilities.
 

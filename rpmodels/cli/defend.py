@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import Instance, Output, with_instance, with_output, with_solver
+from rpmodels.cli.threat import threat_options
+
+
+@click.command("defend")
+@threat_options
+@click.option(
+    "--gap", type=float, metavar="G", help="The relative gap that counts as optimal.  [default: 0.001]"
+)
+@with_instance
+@with_solver
+@with_output(plot=True)
+def command(instance: Instance, solving: dict[str, Any], output: Output, **threat: Any) -> None:
+    """Find the policy with the best guarantee on poisoned rewards.
+
+    The time limit is 300 s by default. It, or Ctrl-C, returns the best policy proved safe so far.
+    """
+    with output.working(*instance.files):
+        result = rp.defend(instance.read(), **{k: v for k, v in threat.items() if v is not None}, **solving)
+    output.deliver(result)

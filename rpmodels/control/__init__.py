@@ -1,0 +1,1 @@
+"""Optimal control with no attacker: the planning LP, which the defenses extend, and `solve`."""

@@ -1,0 +1,45 @@
+"""Pyomo expressions from arrays, built without a Python operation per term."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyomo.core as pyo
+from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
+from scipy import sparse
+
+from rpmodels.mdp.arrays import Floats
+
+
+def dot(coefficients: Iterable[float], variables: Iterable[Any]) -> Any:
+    """Σ coefficient × variable."""
+    terms = zip(coefficients, variables, strict=True)
+    return LinearExpression([MonomialTermExpression((float(c), variable)) for c, variable in terms])
+
+
+def product(matrix: sparse.sparray, variables: pyo.Var | Sequence[Any]) -> list[Any]:
+    """The rows of `matrix @ variables`."""
+    matrix = sparse.csr_array(matrix)
+    columns = list(variables.values()) if isinstance(variables, pyo.Var) else variables
+    terms = [
+        MonomialTermExpression((coefficient, columns[column]))
+        for coefficient, column in zip(matrix.data.tolist(), matrix.indices.tolist(), strict=True)
+    ]
+    ends = matrix.indptr.tolist()
+    return [LinearExpression(terms[first:last]) for first, last in zip(ends, ends[1:], strict=False)]
+
+
+def by_label(index: Iterable[Any], items: Any) -> dict[Any, Any]:
+    """`items`, in order, under the labels of a Pyomo set."""
+    return dict(zip(index, items.tolist() if hasattr(items, "tolist") else items, strict=True))
+
+
+def values_of(variables: Any) -> Floats:
+    """The values of an indexed variable, in order. One that no constraint uses counts as 0."""
+    return np.array([variable.value or 0.0 for variable in variables.values()], dtype=np.float64)
+
+
+def unit_for(size: float) -> float:
+    """The power of ten that quantities of this size are counted in. It is 1 where solvers cope as it is."""
+    return 1.0 if size == 0 or 1e-2 <= size <= 1e3 else 10.0 ** math.floor(math.log10(size))

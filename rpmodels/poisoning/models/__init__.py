@@ -1,0 +1,1 @@
+"""One Pyomo formulation per file. None of them solves anything."""

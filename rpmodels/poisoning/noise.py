@@ -1,0 +1,46 @@
+"""η: how far each observed reward may be from the one that the attacker wrote."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rpmodels.errors import require_number
+from rpmodels.mdp.arrays import Floats, largest
+from rpmodels.mdp.model import MDP
+from rpmodels.mdp.precision import SINGLE, half_units
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """What the defender allows for, besides round-off."""
+
+    rewards: Floats
+    """η for each pair. Rounded transitions are included, as the error that they cause in a reward."""
+    allowance: float
+    """How far, relatively, a tight pair's gap may exceed ε because of the attacker's solver."""
+    probabilities: float = 0.0
+    """ρ, the ℓ1 error of a row of transitions."""
+    initial: float = 0.0
+    """The ℓ1 error of the initial distribution."""
+
+    @property
+    def exact(self) -> bool:
+        return not self.rewards.any()
+
+
+def noise_of(mdp: MDP, stated: float | None) -> Noise:
+    """The stated noise, or by default the noise that the numbers visibly have."""
+    if stated is not None or mdp.exact:
+        return Noise(np.full(len(mdp.pairs), require_number("The noise", stated or 0.0)), allowance=1e-6)
+    rewards = mdp.rewards
+    digits = (
+        half_units(rewards) if mdp.reward_noise is None else np.maximum(half_units(rewards), mdp.reward_noise)
+    )
+    arithmetic = SINGLE * np.abs(rewards) + 1e-9 * largest(rewards)
+    transitions = mdp.discount * mdp.probability_noise * span(mdp) / (2 * (1 - mdp.discount))
+    return Noise(digits + arithmetic + transitions, 0.01, mdp.probability_noise, mdp.initial_noise)
+
+
+def span(mdp: MDP) -> float:
+    """From the lowest reward to the highest. A terminal state pays 0 for ever."""
+    return float(np.ptp(np.append(mdp.rewards, 0.0) if mdp.terminals else mdp.rewards))
