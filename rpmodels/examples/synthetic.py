@@ -1,0 +1,75 @@
+"""Seeded random instances of any size. They start anywhere, so every target visits every state."""
+
+import numpy as np
+
+from rpmodels.errors import InputError
+from rpmodels.examples.example import (
+    MOVES,
+    Example,
+    branching_rows,
+    grid_successors,
+    numbered,
+    require_count,
+    require_probability,
+    require_room,
+    taking,
+)
+from rpmodels.mdp.arrays import Integers
+from rpmodels.mdp.model import MDP
+from rpmodels.mdp.pairs import Pairs
+
+
+def garnet(
+    states: int = 20,
+    actions: int = 3,
+    branching: int = 3,
+    seed: int = 0,
+    discount: float = 0.9,
+    teleport: float = 0.0,
+) -> Example:
+    """A random graph: each pair leads to `branching` distinct states, with uniformly drawn probabilities.
+
+    The rewards are uniform on [0, 1), and the target is random.
+    """
+    count, width = require_count("states", states), require_count("actions", actions)
+    if require_count("branching", branching) > count:
+        raise InputError(f"branching cannot exceed the {count} states, but is {branching}.")
+    require_room(count, count * width * branching)
+    random = np.random.default_rng(require_count("seed", seed, least=0))
+    successors = _subsets(random, count * width, count, branching).reshape(count, width, branching)
+    transitions = branching_rows(successors, random.dirichlet(np.ones(branching), (count, width)))
+    pairs = Pairs.product(numbered("s", count), numbered("a", width))
+    mdp = MDP.from_pairs(pairs, transitions, random.random(len(pairs)), discount, teleport=teleport)
+    return Example("garnet", mdp, taking(pairs, random.integers(width, size=count)))
+
+
+def grid(size: int = 5, noise: float = 0.1, seed: int = 0, discount: float = 0.9) -> Example:
+    """A `size` × `size` grid with four moves. With probability `noise`, a step lands on a random cell.
+
+    The rewards are uniform on [0, 1), and the target is random.
+    """
+    size = require_count("size", size)
+    require_room(size**2, len(MOVES) * size**2)
+    random = np.random.default_rng(require_count("seed", seed, least=0))
+    positions = np.indices((size, size)).reshape(2, -1).T
+    pairs = Pairs.product([f"r{row}c{column}" for row in range(size) for column in range(size)], list(MOVES))
+    mdp = MDP.from_pairs(
+        pairs,
+        branching_rows(grid_successors(positions)[..., None], 1.0),
+        random.random(len(pairs)),
+        discount,
+        teleport=require_probability("noise", noise),
+        positions=positions,
+    )
+    return Example("grid", mdp, taking(pairs, random.integers(len(MOVES), size=size**2)))
+
+
+def _subsets(random: np.random.Generator, rows: int, among: int, size: int) -> Integers:
+    """For each row, `size` distinct numbers below `among`, every such set being equally likely."""
+    if size**2 > 4 * among:
+        return np.array([random.choice(among, size, replace=False) for _ in range(rows)])
+    chosen = np.empty((rows, size), dtype=np.intp)
+    for at, top in enumerate(range(among - size, among)):  # Floyd's method, for all rows at once
+        draw = random.integers(top + 1, size=rows)
+        chosen[:, at] = np.where((chosen[:, :at] == draw[:, None]).any(axis=1), top, draw)
+    return chosen

@@ -1,0 +1,208 @@
+"""MDPs from other libraries' objects. No importer makes sparse input dense, or changes what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from rpmodels.errors import InputError
+from rpmodels.files.headers import Options
+from rpmodels.files.instances import assemble
+from rpmodels.files.rewards import expectation
+from rpmodels.files.sources import Frames
+from rpmodels.mdp.arrays import Floats, Integers
+from rpmodels.mdp.model import MDP
+from rpmodels.mdp.pairs import Pairs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+END = "end"
+"""Where an episode goes that ends in a state from which others go on."""
+
+
+def from_frames(
+    transitions: pd.DataFrame,
+    rewards: pd.DataFrame | None = None,
+    initial: pd.DataFrame | None = None,
+    *,
+    trusted: pd.DataFrame | None = None,
+    discount: float | None = None,
+    horizon: int | None = None,
+    teleport: float | None = None,
+    margin: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    outcome: str | int | None = None,
+    decimal: str | None = None,
+) -> MDP:
+    """An MDP from DataFrames with the columns of the CSV files. The keywords are those of `read_mdp`."""
+    import pandas as pd
+
+    frames = {"transitions": transitions, "rewards": rewards, "initial": initial, "trusted": trusted}
+    for name, frame in frames.items():
+        if not isinstance(frame, pd.DataFrame) and (frame is not None or name == "transitions"):
+            raise InputError(f"The {name} must be a DataFrame, not {type(frame).__name__}.")
+    source = Frames(frames, Options(columns or {}, decimal))
+    return assemble(
+        source, outcome=outcome, discount=discount, horizon=horizon, teleport=teleport, margin=margin
+    ).mdp
+
+
+def from_mdptoolbox(
+    transitions: Any, rewards: Any, discount: float, initial: Any = None, **parameters: Any
+) -> MDP:
+    """An MDP from pymdptoolbox's arrays, with the labels "0", "1", ...
+
+    `transitions` is (A, S, S), or a sequence of A matrices, dense or sparse. `rewards` is (S,), (S, A), or
+    like `transitions`. `initial` and `parameters` are as in `MDP.from_arrays`.
+    """
+    moves = _by_pair("transitions", transitions)
+    count = moves.shape[1]
+    width = moves.shape[0] // count
+    if not _holds_matrices(rewards):
+        table = rewards.toarray() if sparse.issparse(rewards) else _array("rewards", rewards)
+        if table.shape not in ((count,), (count, width)):
+            raise InputError(
+                f"The rewards must have shape {(count,)}, {(count, width)} or {(width, count, count)}, "
+                f"not {table.shape}."
+            )
+        table = np.broadcast_to(table.reshape(count, -1), (count, width))
+        return MDP.from_arrays(moves, table, discount, initial, **parameters)
+    paid = _by_pair("rewards", rewards)
+    if paid.shape != moves.shape:
+        raise InputError(f"Rewards by transition must have the transitions' shape, {(width, count, count)}.")
+    mdp = MDP.from_arrays(moves, np.zeros((count, width)), discount, initial, **parameters)
+    matrix = mdp.transitions
+    each = paid[np.repeat(np.arange(count * width), np.diff(matrix.indptr)), matrix.indices]
+    for pair in np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(each))[:1], side="right") - 1:
+        raise InputError(f"A reward of {mdp.pairs.name(pair)} is not finite.")
+    expected = expectation(matrix.indptr, matrix.data, each, mdp.probability_noise)
+    return mdp.with_rewards(expected.steps[0], reward_noise=expected.noise)
+
+
+def from_quantecon(model: Any, initial: Any = None, **parameters: Any) -> MDP:
+    """An MDP from a `DiscreteDP`, in either of its forms. An action with reward −∞ is not available.
+
+    The labels are the model's indices. `initial` and `parameters` are as in `MDP.from_arrays`.
+    """
+    if not all(hasattr(model, name) for name in ("R", "Q", "beta", "s_indices", "a_indices")):
+        raise InputError(f"from_quantecon takes a DiscreteDP, not {type(model).__name__}.")
+    rewards, count = _array("rewards", model.R), model.Q.shape[-1]
+    if model.s_indices is None:
+        state, action = np.indices(rewards.shape).reshape(2, -1)
+        moves = sparse.csr_array(model.Q.reshape(-1, count))
+    else:
+        state, action = np.asarray(model.s_indices), np.asarray(model.a_indices)
+        moves = sparse.csr_array(model.Q)
+    kept = np.flatnonzero(rewards.ravel() != -np.inf)
+    kept = kept[np.lexsort((action[kept], state[kept]))]
+    pairs = _numbered_pairs(count, state[kept], action[kept])
+    discount = parameters.pop("discount", model.beta)
+    return MDP.from_pairs(pairs, moves[kept], rewards.ravel()[kept], discount, initial, **parameters)
+
+
+def from_gymnasium(
+    environment: Any, discount: float | None = None, initial: Any = None, **parameters: Any
+) -> MDP:
+    """An MDP from a toy-text environment, or from its table `P`. The labels are its numbers.
+
+    A transition flagged as terminated leads to a terminal state, whatever rows the table has for its next
+    state. That is the next state itself if every way into it ends the episode, and otherwise "end". `initial`
+    has a probability for each state number, and defaults to the environment's. `parameters` are those of
+    `from_frames`. Wrappers, the time limit among them, are no part of the table.
+    """
+    import pandas as pd
+
+    inner = getattr(environment, "unwrapped", environment)
+    table = getattr(inner, "P", inner)
+    if not isinstance(table, Mapping):
+        raise InputError(
+            f"{type(inner).__name__} has no table P of transitions, as toy-text environments do."
+        )
+    if getattr(inner, "fickle_passenger", False):
+        raise InputError("A fickle passenger's changes of mind are not in Taxi's table of transitions.")
+    initial = getattr(inner, "initial_state_distrib", None) if initial is None else initial
+    start = (
+        None
+        if initial is None
+        else pd.DataFrame({"probability": _array("initial probabilities", initial).ravel()})
+    )
+    if start is not None:
+        start = start.rename_axis("state")[start["probability"] != 0]
+    rows = _episode_rows(table)
+    ends = rows.pop("terminated").astype(bool)
+    going_on = {
+        *rows["next_state"][~ends & (rows["probability"] > 0)],
+        *(() if start is None else start.index),
+    }
+    terminal = set(rows["next_state"][ends]) - going_on
+    unknown = set(rows["next_state"][~ends]) - set(table)
+    if unknown:
+        raise InputError(f"The episode goes on in state {min(unknown)}, for which the table has no rows.")
+    rows["next_state"] = (
+        rows["next_state"].astype(object).mask(ends & ~rows["next_state"].isin(terminal), END)
+    )
+    return from_frames(rows[~rows["state"].isin(terminal)], initial=start, discount=discount, **parameters)
+
+
+def _episode_rows(table: Mapping[Any, Any]) -> pd.DataFrame:
+    import pandas as pd
+
+    try:
+        rows = [
+            (state, action, successor, probability, reward, terminated)
+            for state, actions in table.items()
+            for action, outcomes in actions.items()
+            for probability, successor, reward, terminated in outcomes
+        ]
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            "P[state][action] must be a list of (probability, next state, reward, terminated)."
+        ) from None
+    return pd.DataFrame(
+        rows, columns=["state", "action", "next_state", "probability", "reward", "terminated"]
+    )
+
+
+def _array(name: str, values: Any) -> Floats:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} cannot be read as numbers: {error}") from None
+
+
+def _holds_matrices(values: Any) -> bool:
+    if sparse.issparse(values) or not np.iterable(values):
+        return False
+    first = next(iter(values), None)
+    return sparse.issparse(first) or _array("arrays", first).ndim == 2
+
+
+def _by_pair(name: str, matrices: Any) -> sparse.csr_array:
+    """One square matrix for each action, as one matrix with row s·A + a."""
+    expected = f"The {name} must have shape (actions, states, states)"
+    if not _holds_matrices(matrices):
+        raise InputError(f"{expected}, or be a sequence of square matrices.")
+    blocks = [matrix if sparse.issparse(matrix) else _array(name, matrix) for matrix in matrices]
+    count = blocks[0].shape[0]
+    for block in blocks:
+        if block.shape != (count, count) or not count:
+            raise InputError(
+                f"{expected}, but an action has shape {block.shape}. "
+                "For (states, actions, states), use MDP.from_arrays."
+            )
+    stacked = sparse.vstack([sparse.csr_array(block, dtype=np.float64) for block in blocks], format="csr")
+    return stacked[np.arange(len(blocks) * count).reshape(len(blocks), count).T.ravel()]
+
+
+def _numbered_pairs(count: int, state: Integers, action: Integers) -> Pairs:
+    """The pairs with these numbers, which are sorted."""
+    start = np.searchsorted(state, np.arange(count + 1))
+    for empty in np.flatnonzero(np.diff(start) == 0)[:1]:
+        raise InputError(f"State {empty} has no action with a finite reward.")
+    for twice in np.flatnonzero((np.diff(state) == 0) & (np.diff(action) == 0))[:1]:
+        raise InputError(f"The pair ({state[twice]}, {action[twice]}) is given twice.")
+    return Pairs(tuple(map(str, range(count))), tuple(map(str, range(action.max() + 1))), start, action)
