@@ -8,9 +8,14 @@ from .options import Options as Options
 from .problem import Problem as Problem
 from .recorder import Record as Record
 from .recorder import recording as recording
+from .registry import SolverInfo as SolverInfo
+from .registry import describe as describe
+from .registry import list_solvers as list_solvers
+from .registry import solver_names as solver_names
 from .session import Session as Session
 from .session import compile_model as compile_model
 from .session import residual as residual
 from .session import solve as solve
 from .solution import Solution as Solution
 from .solution import Status as Status
+from .writer import write_model as write_model

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rpsolvers.adapters.base import Answer, Outcome
+from rpsolvers.checks import is_convex, recession_problem, violations
 from rpsolvers.conditioning import Conditioned, condition
 from rpsolvers.errors import SolverError, UnsupportedModelError
 from rpsolvers.interrupts import Interrupt
@@ -29,6 +30,7 @@ class Backend:
         self._loaded: Problem | None = None
         self._deadline = math.inf
         self._iterations = 0
+        self._incumbent: np.ndarray | None = None
 
     def solve(
         self, problem: Problem, kept: np.ndarray, options: Options, start: np.ndarray | None
@@ -39,11 +41,19 @@ class Backend:
                 f"{self.name} solves {', '.join(self._adapter.classes)} models, and this one is of class "
                 f"{problem.kind}. Use the solver {automatic(problem.kind)} instead."
             )
+        if problem.hessian is not None and not is_convex(problem.sign * problem.hessian):
+            raise UnsupportedModelError(
+                "The objective is not convex (or, if maximised, concave), so no answer could be checked. "
+                "Solve the model with a global solver through Pyomo's SolverFactory."
+            )
         began = time.perf_counter()
         self._deadline = began + (math.inf if options.time_limit is None else options.time_limit)
         self._iterations = 0
         with self._interrupt:
-            solution = self._solve(problem, kept, options, start)
+            solution = self._solve(
+                problem, kept, options, self._warm(problem, options) if start is None else start
+            )
+        self._incumbent = solution.x
         return replace(
             solution,
             interrupted=self._interrupt.pressed,
@@ -53,6 +63,13 @@ class Backend:
             iterations=self._iterations,
         )
 
+    def _warm(self, problem: Problem, options: Options) -> np.ndarray | None:
+        """The last solution of an integer model, if it is still feasible and no cutoff rules it out."""
+        x = self._incumbent
+        if x is None or problem.integer is None or len(x) != problem.columns or options.cutoff is not None:
+            return None
+        return x if violations(problem, x)[0] <= 1e-9 else None
+
     def _solve(
         self, problem: Problem, kept: np.ndarray, options: Options, start: np.ndarray | None
     ) -> Solution:
@@ -60,6 +77,8 @@ class Backend:
             feasible = (problem.row_lower <= 0).all() and (problem.row_upper >= 0).all()
             outcome = Outcome.SOLVED if feasible else Outcome.INFEASIBLE
             return judge(problem, Answer(outcome, np.zeros(0), np.zeros(problem.rows)), options)
+        if _has_empty_range(problem):
+            return judge(problem, Answer(Outcome.INFEASIBLE), options)
         conditioned = condition(problem, self._adapter.smallest_coefficient)
         native_options = _in_solver_units(options, conditioned)
         if conditioned.truncated is not None and problem.integer is None:
@@ -80,15 +99,25 @@ class Backend:
         return solution
 
     def _infeasible_or_unbounded(self, conditioned: Conditioned, options: Options) -> Answer:
-        """A problem without an optimum is unbounded exactly if it has a feasible point."""
-        problem = conditioned.problem.replace(cost=0.0, hessian=None)
-        answer = self._run(problem, None, replace(options, cutoff=None, stop_at=None), None)
-        if answer.outcome is Outcome.SOLVED and conditioned.relaxed:
-            raise self._failure(problem, "it is unbounded without the numbers that the solver cannot hold")
-        outcome = Outcome.NO_OPTIMUM if answer.outcome is Outcome.SOLVED else answer.outcome
-        if answer.outcome is Outcome.NO_OPTIMUM:
-            outcome = Outcome.INFEASIBLE
-        return Answer(outcome, detail=answer.detail)
+        """Solvers confuse the two. Unbounded takes a feasible point and an improving ray."""
+        problem, options = conditioned.problem, replace(options, cutoff=None, stop_at=None)
+        point = self._run(problem.replace(cost=0.0, hessian=None), None, options, None)
+        if point.outcome is Outcome.NO_OPTIMUM:  # which a constant objective leaves one reason for
+            return Answer(Outcome.INFEASIBLE)
+        if point.outcome is not Outcome.SOLVED:
+            return Answer(point.outcome, detail=point.detail)
+        if conditioned.relaxed:
+            return Answer(Outcome.FAILED, detail="it is unbounded without the numbers that it cannot hold")
+        rays = condition(recession_problem(problem), self._adapter.smallest_coefficient)
+        ray = self._run(rays.problem, None, options, None)
+        self._loaded = None
+        if ray.outcome is Outcome.STOPPED:
+            return Answer(Outcome.STOPPED)
+        if ray.x is None or problem.cost @ ray.x >= -1e-9 * np.abs(problem.cost).max():
+            return Answer(
+                Outcome.FAILED, detail="it reports no optimum, but the model is feasible and bounded"
+            )
+        return Answer(Outcome.NO_OPTIMUM)
 
     def _run(
         self, problem: Problem, kept: np.ndarray | None, options: Options, start: np.ndarray | None
@@ -117,6 +146,13 @@ class Backend:
         )
 
 
+def _has_empty_range(problem: Problem) -> bool:
+    """Whether some bounds clearly cross. Solvers reject those, or swap them."""
+    lower = np.concatenate([problem.lower, problem.row_lower])
+    upper = np.concatenate([problem.upper, problem.row_upper])
+    return bool((lower > upper + 1e-9).any() or lower.max() == np.inf or upper.min() == -np.inf)
+
+
 def _in_solver_units(options: Options, conditioned: Conditioned) -> Options:
     if conditioned.problem.integer is None:
         if options.cutoff is None and options.stop_at is None:
@@ -133,7 +169,8 @@ def _in_solver_units(options: Options, conditioned: Conditioned) -> Options:
 
 def _in_caller_units(answer: Answer, conditioned: Conditioned) -> Answer:
     duals = None if answer.duals is None else answer.duals * (conditioned.row_scale / conditioned.cost_scale)
-    return Answer(answer.outcome, answer.x, duals, answer.bound / conditioned.cost_scale)
+    bound = answer.bound if abs(answer.bound) < 1e20 else -math.inf  # each solver has its own infinity
+    return Answer(answer.outcome, answer.x, duals, bound / conditioned.cost_scale)
 
 
 def _is_update(old: Problem, new: Problem, kept: np.ndarray) -> bool:

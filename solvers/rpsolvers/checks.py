@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from rpsolvers.problem import Problem
 
@@ -27,6 +28,40 @@ def violations(problem: Problem, x: np.ndarray) -> tuple[float, float]:
     rows /= np.maximum(1.0, problem.magnitudes[0] @ size)
     bounds /= np.maximum(1.0, size)
     return absolute, float(max(rows.max(initial=0.0), bounds.max(initial=0.0), fractional))
+
+
+def is_convex(hessian: sparse.csr_array) -> bool:
+    """Whether a symmetric matrix is positive semidefinite, up to round-off."""
+    diagonal, row_sums = hessian.diagonal(), abs(hessian).sum(axis=1)
+    if (2 * diagonal >= row_sums).all():
+        return True
+    from scipy.sparse.linalg import splu  # slow to import, and seldom needed
+
+    shifted = sparse.csc_array(hessian + sparse.diags_array(ROUND_OFF * row_sums + (row_sums == 0)))
+    try:  # elimination along the diagonal meets only positive pivots exactly if the matrix is definite
+        factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+    except RuntimeError:
+        return False
+    return bool((factor.U.diagonal() > 0).all() and (factor.perm_r == factor.perm_c).all())
+
+
+def recession_problem(problem: Problem) -> Problem:
+    """The LP over the directions, at most 1 in each entry, that never leave the feasible set or curve."""
+    matrix = problem.matrix
+    row_lower = np.where(np.isfinite(problem.row_lower), 0.0, -np.inf)
+    row_upper = np.where(np.isfinite(problem.row_upper), 0.0, np.inf)
+    if problem.hessian is not None:
+        matrix = sparse.vstack([matrix, problem.hessian])
+        row_lower, row_upper = (np.pad(side, (0, problem.columns)) for side in (row_lower, row_upper))
+    return Problem(
+        cost=problem.cost,
+        matrix=matrix,
+        row_lower=row_lower,
+        row_upper=row_upper,
+        lower=np.where(np.isfinite(problem.lower), 0.0, -1.0),
+        upper=np.where(np.isfinite(problem.upper), 0.0, 1.0),
+        maximize=problem.maximize,
+    )
 
 
 def safe_bound(problem: Problem, duals: np.ndarray) -> float:

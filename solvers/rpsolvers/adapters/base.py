@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from rpsolvers.errors import OptionError
+from rpsolvers.errors import LicenceError, OptionError
 from rpsolvers.interrupts import Interrupt
 from rpsolvers.options import Options
 from rpsolvers.problem import Problem
@@ -29,7 +29,7 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Answer:
-    """A solver's unchecked reply. ``bound`` is for integer models; ``detail`` is the native status."""
+    """A solver's unchecked reply. ``detail`` is its own status; ``bound`` counts only without duals."""
 
     outcome: Outcome
     x: np.ndarray | None = None
@@ -82,6 +82,14 @@ class Adapter(ABC):
 
 def removed_rows(old: Problem, kept: np.ndarray) -> np.ndarray:
     return np.delete(np.arange(old.rows), kept)
+
+
+def too_large(solver: str, problem: Problem, limit: str) -> LicenceError:
+    return LicenceError(
+        f"The installed {solver} licence is limited to {limit}, and this {problem.kind} has "
+        f"{problem.rows} rows and {problem.columns} columns. "
+        "Install a full licence, or use the solver auto, which needs none."
+    )
 
 
 def bad_option(solver: str, name: str, value: object, known: Iterable[str]) -> OptionError:

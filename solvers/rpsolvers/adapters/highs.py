@@ -32,6 +32,8 @@ OUTCOMES = {
     _Status.kInterrupt: Outcome.STOPPED,
     _Status.kHighsInterrupt: Outcome.STOPPED,
 }
+# How a singular Hessian can end without regularisation. The second is not always true.
+SINGULAR_HESSIAN = (_Status.kSolveError, _Status.kUnbounded, _Status.kNotset)
 CALLBACKS = (
     _Callback.kCallbackSimplexInterrupt,
     _Callback.kCallbackIpmInterrupt,
@@ -114,6 +116,9 @@ class Highs(Adapter):
             given = np.flatnonzero(~np.isnan(start))
             highs.setSolution(len(given), given, start[given])
         highs.run()
+        if problem.hessian is not None and highs.getModelStatus() in SINGULAR_HESSIAN:
+            self._configure(self._settings | {"qp_regularization_value": 1e-9})
+            highs.run()
 
         status, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
         outcome = OUTCOMES.get(status, Outcome.FAILED)
@@ -124,7 +129,7 @@ class Highs(Adapter):
             outcome,
             x=np.array(solution.col_value) if has_point else None,
             duals=np.array(solution.row_dual) if solution.dual_valid else None,
-            bound=info.mip_dual_bound if info.valid and info.mip_node_count >= 0 else -np.inf,
+            bound=info.mip_dual_bound if problem.integer is not None and info.valid else -np.inf,
             iterations=sum(max(count, 0) for count in counts),
             detail=highs.modelStatusToString(status),
         )

@@ -1,0 +1,166 @@
+"""SCIP, through PySCIPOpt. It restarts every solve, and has no duals for a QP."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+import pyscipopt
+from pyscipopt.scip import Expr, ExprCons, Term
+
+from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option
+from rpsolvers.options import Options
+from rpsolvers.problem import Problem
+
+OUTCOMES = {
+    "optimal": Outcome.SOLVED,
+    "gaplimit": Outcome.SOLVED,
+    "infeasible": Outcome.INFEASIBLE,
+    "unbounded": Outcome.NO_OPTIMUM,
+    "inforunbd": Outcome.NO_OPTIMUM,
+    "unknown": Outcome.FAILED,
+}  # every other status names a limit or an interrupt
+_Event = pyscipopt.SCIP_EVENTTYPE
+POLLED_EVENTS = [_Event.PRESOLVEROUND, _Event.LPEVENT, _Event.NODEFOCUSED]
+
+
+class Scip(Adapter):
+    classes = ("LP", "MILP", "QP", "MIQP")
+
+    def version(self) -> str:
+        model = pyscipopt.Model(createscip=False)
+        return f"{model.getMajorVersion()}.{model.getMinorVersion()}.{model.getTechVersion()}"
+
+    def load(self, problem: Problem) -> None:
+        """Nothing survives a solve, so the model is built in `run`."""
+
+    def run(self, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
+        model = pyscipopt.Model()
+        try:
+            return self._run(model, problem, options, start)
+        finally:
+            model.free()  # the event handler ties the model into a cycle, which would keep its memory
+
+    def _run(self, model: Any, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
+        if options.log:
+            model.redirectOutput()
+        model.hideOutput(not options.log)
+        _configure(model, problem, options)
+        variables, rows = _build(model, problem)
+        if options.cutoff is not None:
+            model.setObjlimit(options.cutoff)
+        if start is not None:
+            _add_start(
+                model, variables, start, complete=problem.hessian is None and not np.isnan(start).any()
+            )
+        model.attachEventHandlerCallback(self._poll, POLLED_EVENTS)
+        try:
+            if options.log:  # the log calls into Python without taking the interpreter lock
+                with redirect_stdout(sys.stderr):
+                    model.optimize()
+            else:
+                model.optimizeNogil()
+        except Exception as error:  # PySCIPOpt raises nothing more specific
+            return Answer(Outcome.FAILED, detail=str(error))
+
+        status = model.getStatus()
+        best = model.getBestSol() if model.getNSols() else None
+        x = None if best is None else np.array([best[variable] for variable in variables])
+        has_duals = problem.kind == "LP" and status == "optimal"
+        is_solving = model.getStage() >= pyscipopt.SCIP_STAGE.SOLVING
+        return Answer(
+            OUTCOMES.get(status, Outcome.STOPPED),
+            x=x,
+            duals=_duals(model, rows, problem, x) if has_duals and x is not None else None,
+            bound=model.getDualbound(),
+            iterations=model.getNLPIterations() if is_solving else 0,
+            detail=status,
+        )
+
+    def _poll(self, model: Any, event: Any) -> None:
+        if self.interrupt.pressed:
+            model.interruptSolve()
+
+
+def _configure(model: Any, problem: Problem, options: Options) -> None:
+    is_integer = problem.integer is not None
+    if problem.kind == "LP":  # SCIP has duals only if the LP solver sees the rows as they are
+        model.setPresolve(pyscipopt.SCIP_PARAMSETTING.OFF)
+        model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
+        model.disablePropagation()
+    tolerance = options.tolerance and max(options.tolerance, 1e-9)
+    settings = {
+        "misc/catchctrlc": False,
+        "constraints/nonlinear/assumeconvex": True,  # checked before any adapter is called
+        "timing/clocktype": 2,  # wall clock
+        "limits/time": options.time_limit,
+        "limits/gap": options.gap if is_integer else None,
+        "limits/absgap": options.absolute_gap if is_integer else None,
+        "limits/primal": options.stop_at,
+        "lp/threads": options.threads and min(options.threads, 64),
+        "randomization/randomseedshift": options.seed,
+        "numerics/feastol": tolerance,
+    }
+    if problem.kind == "QP":  # tangents close the last of the gap very slowly
+        settings |= {"limits/gap": 1e-7, "limits/absgap": 1e-8}
+    chosen = {name: value for name, value in settings.items() if value is not None}
+    known = model.getParams() if options.native else chosen
+    for name, value in (chosen | dict(options.native)).items():
+        try:
+            if name not in known:
+                raise KeyError(name)
+            model.setParam(name, value)
+        except (KeyError, ValueError, TypeError, OverflowError):
+            raise bad_option("SCIP", name, value, known) from None
+
+
+def _build(model: Any, problem: Problem) -> tuple[list[Any], list[Any]]:
+    integer = np.zeros(problem.columns, dtype=bool) if problem.integer is None else problem.integer
+    infinity = model.infinity()
+    lower, upper, row_lower, row_upper = (
+        np.clip(side, -infinity, infinity).tolist()
+        for side in (problem.lower, problem.upper, problem.row_lower, problem.row_upper)
+    )
+    variables = [
+        model.addVar(vtype="I" if whole else "C", lb=least, ub=most, obj=cost)
+        for whole, least, most, cost in zip(integer, lower, upper, problem.cost.tolist(), strict=True)
+    ]
+    model.addObjoffset(problem.offset)
+    terms = [Term(variable) for variable in variables]
+    entries = list(zip([terms[j] for j in problem.matrix.indices], problem.matrix.data.tolist(), strict=True))
+    rows = [
+        model.addCons(ExprCons(Expr(dict(entries[first:last])), lhs=row_lower[row], rhs=row_upper[row]))
+        for row, (first, last) in enumerate(itertools.pairwise(problem.matrix.indptr))
+    ]
+    if problem.hessian is not None:  # the objective must be linear, so its curvature becomes a constraint
+        hessian = problem.hessian.tocoo()
+        curvature = pyscipopt.quicksum(
+            weight / 2 * variables[i] * variables[j]
+            for i, j, weight in zip(hessian.row, hessian.col, hessian.data.tolist(), strict=True)
+        )
+        model.addCons(curvature <= model.addVar(lb=0.0, obj=1.0))
+    return variables, rows
+
+
+def _duals(model: Any, rows: list[Any], problem: Problem, x: np.ndarray) -> np.ndarray:
+    """SCIP treats a row with one entry as a bound, so a tight one takes over its column's reduced cost."""
+    duals, matrix = np.array([model.getDualsolLinear(row) for row in rows]), problem.matrix
+    reduced = problem.cost - problem.transpose @ duals
+    for row in np.flatnonzero(np.diff(matrix.indptr) == 1):
+        column, coefficient = matrix.indices[matrix.indptr[row]], matrix.data[matrix.indptr[row]]
+        dual = reduced[column] / coefficient
+        side = problem.row_lower[row] if dual > 0 else problem.row_upper[row]
+        if np.isclose(coefficient * x[column], side, rtol=1e-7, atol=1e-9):
+            duals[row] += dual
+            reduced[column] = 0.0
+    return duals
+
+
+def _add_start(model: Any, variables: list[Any], start: np.ndarray, complete: bool) -> None:
+    solution = model.createSol() if complete else model.createPartialSol()
+    for column in np.flatnonzero(~np.isnan(start)):
+        model.setSolVal(solution, variables[column], start[column])
+    model.addSol(solution)
