@@ -20,6 +20,8 @@ from rpsolvers.registry import adapter_class, automatic
 from rpsolvers.solution import Solution, Status
 from rpsolvers.verdict import judge
 
+LEAST_SLACK = 2e-7
+
 
 class Backend:
     def __init__(self, name: str) -> None:
@@ -80,18 +82,23 @@ class Backend:
         if _has_empty_range(problem):
             return judge(problem, Answer(Outcome.INFEASIBLE), options)
         conditioned = condition(problem, self._adapter.smallest_coefficient)
-        native_options = _in_solver_units(options, conditioned)
-        if conditioned.truncated is not None and problem.integer is None:
-            answer = self._run(conditioned.truncated, kept, native_options, None)
-            if answer.outcome in (Outcome.SOLVED, Outcome.STOPPED):
-                return judge(problem, _in_caller_units(answer, conditioned), options)
-            kept = np.arange(problem.rows)
+        native = _in_solver_units(options, conditioned)
+        if problem.integer is None:
+            # A continuous optimum is proved by its duals, so it does not matter how it was found.
+            answer = self._run(conditioned.truncated or conditioned.problem, kept, native, None)
+            solution = judge(problem, _in_caller_units(answer, conditioned), options)
+            if _is_settled(answer, solution, conditioned):
+                return solution
+            answer = self._run(conditioned.widened(LEAST_SLACK).problem, None, native, None)
+        else:
+            # An integer bound cannot be checked, so it has to come from a relaxation that is safe to solve.
+            if conditioned.fragile is not None:
+                native = replace(native, tolerance=max(native.tolerance or 1e-6, LEAST_SLACK / 2))
+                conditioned = conditioned.widened(2 * (native.tolerance or 0.0))
+            answer = self._run(conditioned.problem, kept, native, start)
 
-        answer = self._run(conditioned.problem, kept, native_options, start)
-        if answer.outcome is Outcome.FAILED:
-            answer = self._run(conditioned.problem, None, native_options, start)
         if answer.outcome is Outcome.NO_OPTIMUM:
-            answer = self._infeasible_or_unbounded(conditioned, native_options)
+            answer = self._infeasible_or_unbounded(conditioned.widened(LEAST_SLACK), native)
         solution = judge(problem, _in_caller_units(answer, conditioned), options)
         if solution.status is Status.UNKNOWN and answer.outcome is not Outcome.STOPPED:
             reason = answer.detail if answer.outcome is Outcome.FAILED else "its answer violates the model"
@@ -144,6 +151,13 @@ class Backend:
             f"{self.name} failed on the {problem.kind} {problem.name or 'model'}: {reason}.{spread} "
             "Try another solver, or rescale the model."
         )
+
+
+def _is_settled(answer: Answer, solution: Solution, conditioned: Conditioned) -> bool:
+    """Whether a continuous solve needs no second, cold attempt on a wider problem."""
+    if answer.outcome is Outcome.INFEASIBLE:
+        return conditioned.truncated is None and conditioned.fragile is None
+    return answer.outcome is Outcome.STOPPED or (answer.outcome is Outcome.SOLVED and solution.x is not None)
 
 
 def _has_empty_range(problem: Problem) -> bool:

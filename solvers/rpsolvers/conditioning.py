@@ -9,22 +9,28 @@ infinite, all without failing. So, row by row:
 3. The row is scaled up, within reason, to rescue the other tiny terms.
 4. What is still too small is moved into the row's bounds too, which may make them infinite.
 
+Keeping a small term is not enough. Presolve neglects it in one step and counts it in the next, and so can
+cut off a solution at which its row is tight. Such fragile rows can be widened, which is a relaxation too.
+
 The answer is then checked against the original problem.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from rpsolvers.problem import Problem
+from rpsolvers.propagation import implied_bounds
 
 LARGEST_COEFFICIENT = 1e12
 LARGEST_BOUND = 1e19
 LARGEST_LIFT = 2.0**13
+SMALL = 1e-6
 NEGLIGIBLE = 1e-8
+ROUND_OFF = 1e-12
 COST_RANGE = (1e-3, 1e9)
 
 
@@ -37,13 +43,23 @@ class Conditioned:
         relaxed: Whether the feasible set may be strictly larger.
         truncated: If a row lost a side to a tiny term on an unbounded variable: the problem with those
             terms left out instead. It is the better one to solve, but proves nothing by itself.
+        fragile: The rows, if any, with a term whose effect is near the solvers' tolerances.
     """
 
     problem: Problem
-    row_scale: np.ndarray | float
     cost_scale: float
-    relaxed: bool
+    row_scale: np.ndarray | float = 1.0
+    relaxed: bool = False
     truncated: Problem | None = None
+    fragile: np.ndarray | None = None
+
+    def widened(self, slack: float) -> Conditioned:
+        """Give each fragile row some slack on both sides."""
+        if self.fragile is None:
+            return self
+        problem, room = self.problem, slack * self.fragile
+        wider = problem.replace(row_lower=problem.row_lower - room, row_upper=problem.row_upper + room)
+        return replace(self, problem=wider)
 
 
 def condition(problem: Problem, smallest: float) -> Conditioned:
@@ -56,14 +72,14 @@ def condition(problem: Problem, smallest: float) -> Conditioned:
             offset=cost_scale * problem.offset,
             maximize=False,
         )
-    size = np.abs(problem.matrix.data)
-    row_scale: np.ndarray | float = 1.0
-    relaxed, truncated = False, None
-    if size.size and (size.min() <= smallest or size.max() > LARGEST_COEFFICIENT):
-        problem, truncated, row_scale, relaxed = _condition_rows(problem, smallest)
-    opened = _open_huge_bounds(problem)
-    truncated = None if truncated is None else _open_huge_bounds(truncated)
-    return Conditioned(opened, row_scale, cost_scale, relaxed or opened is not problem, truncated)
+    conditioned = Conditioned(problem, cost_scale)
+    size = problem.magnitudes[0].data
+    if size.size and (size.min() < SMALL or size.max() > LARGEST_COEFFICIENT):
+        conditioned = _condition_rows(problem, cost_scale, smallest)
+    opened = _open_huge_bounds(conditioned.problem)
+    if opened is conditioned.problem:
+        return conditioned
+    return replace(conditioned, problem=opened, relaxed=True, truncated=None)
 
 
 def _power_of_two(size: np.ndarray | float) -> np.ndarray:
@@ -101,41 +117,46 @@ def _row_maximum(values: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray
     return maximum
 
 
-def _condition_rows(problem: Problem, smallest: float) -> tuple[Problem, Problem | None, np.ndarray, bool]:
+def _condition_rows(problem: Problem, cost_scale: float, smallest: float) -> Conditioned:
     matrix, count = problem.matrix, problem.rows
     rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
     size = np.abs(matrix.data)
-    lower, upper = problem.lower[matrix.indices], problem.upper[matrix.indices]
-
     largest = _row_maximum(size, rows, count)
     largest[largest == 0] = 1.0
-    has_tiny = np.bincount(rows, size <= smallest, count) > 0
-    scale = np.where(has_tiny & (largest < 1), 1 / _power_of_two(largest), 1.0)
+    has_small = np.bincount(rows, size < SMALL, count) > 0
+    scale = np.where(has_small & (largest < 1), 1 / _power_of_two(largest), 1.0)
     scale = np.where(largest > LARGEST_COEFFICIENT, 2.0**20 / _power_of_two(largest), scale)
     size = size * scale[rows]
 
     tiny = size <= smallest
-    reach = np.where(tiny, size * np.maximum(np.abs(lower), np.abs(upper)), 0.0)
-    negligible = tiny & (reach * np.bincount(rows, tiny, count)[rows] <= NEGLIGIBLE)
-    room = np.minimum(LARGEST_LIFT, LARGEST_COEFFICIENT / (2 * largest * scale))
     needed = _power_of_two(np.maximum(1.01 * smallest / np.maximum(size, 1e-200), 1.0))
-    rescued = tiny & ~negligible & (needed <= room[rows])
+    liftable = needed <= np.minimum(LARGEST_LIFT, LARGEST_COEFFICIENT / (2 * largest * scale))[rows]
+    domain = np.array([problem.lower, problem.upper])[:, matrix.indices]
+    if np.isinf(domain[:, tiny & ~liftable]).any():
+        domain = np.array(implied_bounds(problem))[:, matrix.indices]
+    reach = size * np.abs(domain).max(axis=0)
+    negligible = reach <= NEGLIGIBLE / np.maximum(1, np.bincount(rows, tiny, count))[rows]
+    rescued = tiny & liftable & ~negligible
     scale *= np.maximum(1.0, _row_maximum(needed[rescued], rows[rescued], count))
 
     moved = tiny & ~rescued
     data = matrix.data * scale[rows]
-    with np.errstate(invalid="ignore"):
-        ends = np.nan_to_num(
-            data[moved] * np.array([lower[moved], upper[moved]]), posinf=np.inf, neginf=-np.inf
-        )
-    least, most = ends.min(axis=0), ends.max(axis=0)
-    kept = sparse.csr_array((np.where(moved, 0.0, data), matrix.indices, matrix.indptr), shape=matrix.shape)
-    scaled = problem.replace(
-        matrix=kept, row_lower=problem.row_lower * scale, row_upper=problem.row_upper * scale
+    ends = data[moved] * domain[:, moved]
+    truncated = problem.replace(
+        matrix=sparse.csr_array((np.where(moved, 0.0, data), matrix.indices, matrix.indptr), matrix.shape),
+        row_lower=problem.row_lower * scale,
+        row_upper=problem.row_upper * scale,
     )
-    relaxation = scaled.replace(
-        row_lower=scaled.row_lower - np.bincount(rows[moved], most, count),
-        row_upper=scaled.row_upper - np.bincount(rows[moved], least, count),
+    relaxation = truncated.replace(
+        row_lower=truncated.row_lower - np.bincount(rows[moved], ends.max(axis=0), count),
+        row_upper=truncated.row_upper - np.bincount(rows[moved], ends.min(axis=0), count),
     )
-    is_loose = (moved & ~negligible).any()
-    return relaxation, scaled if is_loose else None, scale, bool(moved.any())
+    fragile = np.bincount(rows, (size < SMALL) & (reach > ROUND_OFF), count) > 0
+    return Conditioned(
+        relaxation,
+        cost_scale,
+        scale,
+        relaxed=bool(moved.any()),
+        truncated=truncated if (moved & ~negligible).any() else None,
+        fragile=fragile if fragile.any() else None,
+    )

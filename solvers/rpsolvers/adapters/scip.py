@@ -105,7 +105,7 @@ def _configure(model: Any, problem: Problem, options: Options) -> None:
         "numerics/feastol": tolerance,
     }
     if problem.kind == "QP":  # tangents close the last of the gap very slowly
-        settings |= {"limits/gap": 1e-7, "limits/absgap": 1e-8}
+        settings |= dict.fromkeys(("limits/gap", "limits/absgap"), tolerance or 1e-6)
     chosen = {name: value for name, value in settings.items() if value is not None}
     known = model.getParams() if options.native else chosen
     for name, value in (chosen | dict(options.native)).items():
