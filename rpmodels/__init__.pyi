@@ -12,6 +12,7 @@ from .files.output import write_mdp as write_mdp
 from .files.output import write_policy as write_policy
 from .files.output import write_result as write_result
 from .files.policies import read_policy as read_policy
+from .files.policies import read_target as read_target
 from .mdp.evaluation import Evaluation as Evaluation
 from .mdp.evaluation import evaluate as evaluate
 from .mdp.evaluation import occupancy as occupancy
@@ -20,10 +21,15 @@ from .mdp.model import MDP as MDP
 from .mdp.policy import Policy as Policy
 from .poisoning.attack.result import Attack as Attack
 from .poisoning.attack.solve import attack as attack
+from .poisoning.builders import attack_model as attack_model
+from .poisoning.builders import defense_model as defense_model
+from .poisoning.builders import solve_model as solve_model
+from .poisoning.builders import u_set_model as u_set_model
 from .poisoning.certify import Certificate as Certificate
 from .poisoning.certify import certify as certify
 from .poisoning.defend import defend as defend
 from .poisoning.defense import Defense as Defense
+from .poisoning.run import Run as Run
 from .poisoning.run import run as run
 from .poisoning.witness import Witness as Witness
 from .progress import watch as watch

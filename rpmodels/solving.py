@@ -1,7 +1,9 @@
 """One run's solver, options and clock, shared by every solve that the run makes."""
 
 import math
+import threading
 import time
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +18,7 @@ class Backend:
         self, solver: str = "auto", time_limit: float | None = None, options: rpsolvers.Options | None = None
     ) -> None:
         self.solver = solver
-        self.interrupted = False
+        self._interruption = threading.Event()
         self._options = options or rpsolvers.Options()
         limits = [limit for limit in (time_limit, self._options.time_limit) if limit is not None]
         self._limit = min(
@@ -28,6 +30,15 @@ class Backend:
     def automatic(self) -> bool:
         """Whether the run may take any route that needs no licence."""
         return self.solver == "auto"
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interruption.is_set()
+
+    @interrupted.setter
+    def interrupted(self, pressed: bool) -> None:
+        if pressed:
+            self._interruption.set()
 
     @property
     def elapsed(self) -> float:
@@ -60,3 +71,20 @@ class Backend:
         solution = session.solve(self.options(**wanted), start=start)
         self.interrupted |= solution.interrupted
         return solution
+
+    def attempt(self, model: Any, **how: Any) -> rpsolvers.Solution | None:
+        """`solve`, for a caller with another route to try: under `auto`, a failure gives `None`."""
+        try:
+            return self.solve(model, **how)
+        except rpsolvers.SolverError:
+            if self.automatic:
+                return None
+            raise
+
+    def for_proofs(self) -> "Backend":
+        """The licence-free solvers on this run's clock, for the duals that the chosen solver may not give."""
+        if self.automatic:
+            return self
+        twin = copy(self)
+        twin.solver, twin._options = "auto", replace(self._options, native={})
+        return twin

@@ -157,6 +157,15 @@ class Output:
     picture: Path | None = None
     inputs: list[Path] = field(default_factory=list)
 
+    @property
+    def kind(self) -> str:
+        """The command. It may write over its own earlier output, and no other."""
+        context, names = click.get_current_context(), []
+        while context.parent is not None:
+            names.insert(0, context.command.name or "")
+            context = context.parent
+        return "example" if names[:1] == ["example"] else " ".join(names)
+
     @contextmanager
     def working(self, *inputs: str | Path | None) -> Iterator[None]:
         """Refuse an unusable destination before any work is done, then show progress during it."""
@@ -164,7 +173,7 @@ class Output:
 
         self.inputs = [Path(path) for path in inputs if path is not None]
         if self.folder is not None:
-            check_destination(self.folder, self.inputs)
+            check_destination(self.folder, self.inputs, self.kind)
         if self.picture is not None:
             from rpmodels.plots import check_picture
 
@@ -178,7 +187,7 @@ class Output:
             from rpmodels.files.output import write_result
 
             with live_progress():
-                write_result(result, self.folder, inputs=self.inputs)
+                write_result(result, self.folder, self.inputs, self.kind)
         if self.picture is not None:
             from rpmodels.plots import plot
 

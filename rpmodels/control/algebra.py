@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def product(matrix: sparse.sparray, variables: pyo.Var | Sequence[Any]) -> list[
         for coefficient, column in zip(matrix.data.tolist(), matrix.indices.tolist(), strict=True)
     ]
     ends = matrix.indptr.tolist()
-    return [LinearExpression(terms[first:last]) for first, last in zip(ends, ends[1:], strict=False)]
+    return [LinearExpression(terms[first:last]) for first, last in pairwise(ends)]
 
 
 def by_label(index: Iterable[Any], items: Any) -> dict[Any, Any]:

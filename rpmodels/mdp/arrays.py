@@ -1,6 +1,6 @@
 """Array types, and read-only copies."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,13 @@ Integers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Immutable:
+    """Base of the objects that never change, so that a deep copy, such as a Pyomo clone makes, shares them."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 def frozen(values: Any, dtype: Any = np.float64) -> NDArray[Any]:

@@ -32,7 +32,8 @@ def distributions(rows: Any, describe: Callable[[int], str]) -> tuple[sparse.csr
     if len(wrong):
         others = f" ({len(wrong) - 1:,} more sums miss 1 too)" if len(wrong) > 1 else ""
         raise InputError(f"{describe(int(wrong[0]))} sum to {sums[wrong[0]]:.10g}, not 1{others}.")
-    rows.data /= np.repeat(np.where(miss <= 2 * EPSILON, 1.0, sums), np.diff(rows.indptr))
+    counts = np.diff(rows.indptr)
+    rows.data /= np.repeat(np.where(miss <= 4 * EPSILON * (counts + 1), 1.0, sums), counts)
     return frozen_matrix(rows), noise
 
 

@@ -59,6 +59,9 @@ class PolicySystem:
         self.matrix = matrix
         self._iterate = iterate and matrix.nnz > 2.2 * matrix.shape[0]
 
+    def __reduce__(self) -> tuple[type, tuple[sparse.csr_array, bool]]:
+        return PolicySystem, (self.matrix, self._iterate)  # a factorisation cannot be pickled
+
     @cached_property
     def _direct(self) -> Callable[[Floats, bool], Floats]:
         return factorise(self.matrix)

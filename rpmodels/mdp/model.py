@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from rpmodels.errors import InputError, listing, require_number
-from rpmodels.mdp.arrays import Floats, Mask, frozen, frozen_matrix, largest
+from rpmodels.mdp.arrays import Floats, Immutable, Mask, frozen, frozen_matrix, largest
 from rpmodels.mdp.distributions import distribution, distributions
 from rpmodels.mdp.flow import Flow
 from rpmodels.mdp.pairs import Pairs
@@ -34,7 +34,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MDP:
+class MDP(Immutable):
     """A tabular MDP. Build one with `read_mdp`, `MDP.from_arrays` or an importer.
 
     Vectors over pairs follow `pairs`. Vectors over states follow `states`, where terminal states come last.
@@ -191,6 +191,11 @@ class MDP:
     def states(self) -> tuple[str, ...]:
         """Every state's label, terminal ones last."""
         return self.pairs.states + tuple(self.terminals)
+
+    @cached_property
+    def trusted_pairs(self) -> Mask:
+        """`trusted`, or no pair if that is `None`."""
+        return frozen(np.zeros(len(self.pairs)), np.bool_) if self.trusted is None else self.trusted
 
     @cached_property
     def flow(self) -> Flow:

@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rpmodels.mdp.arrays import EPSILON, Floats, Mask
+from rpmodels.mdp.arrays import EPSILON, Floats, Integers, Mask
 
 FULL_DIGITS = 14
 """A number with this many significant digits has not been rounded for display."""
 
 SINGLE = 2.0**-23
 """The relative spacing of float32 numbers."""
+
+SAMPLE = 1000
+MAGNITUDES = np.arange(-324.0, 309.0)
+"""The decimal exponents that a double can have."""
 
 
 def half_units(values: Any) -> Floats:
@@ -21,31 +25,65 @@ def half_units(values: Any) -> Floats:
     significant digits (at least 3). Each gets the larger of the two errors.
     """
     values = np.abs(np.asarray(values, dtype=np.float64))
-    distinct = np.unique(values[values > 0])
-    if not len(distinct):
+    if not values.any():
         return np.full(values.shape, 0.5)
-    digits = _significant_digits(distinct)
-    decimals = max(int((digits - 1 - _exponents(distinct)).max()), 0)
-    own = np.zeros(values.shape)
-    own[values > 0] = 10.0 ** (_exponents(values[values > 0]) + 1 - max(int(digits.max()), 3))
-    return 0.5 * np.maximum(own, 10.0**-decimals)
+    digits, decimals = _most_digits(values.ravel())
+    units = np.maximum(10.0 ** (MAGNITUDES + 1 - max(digits, 3)), 10.0**-decimals)
+    if units[_magnitudes(values.max(keepdims=True))] == units[0]:
+        return np.full(values.shape, 0.5 * units[0])
+    return (0.5 * units)[_magnitudes(values)]
 
 
 def rounding_of_rows(rows: sparse.csr_array) -> tuple[Floats, float]:
-    """For rows of probabilities: how far rounding can move each sum, and ρ.
+    """For rows of probabilities: how far rounding can have moved each sum, and ρ.
 
-    ρ bounds the ℓ1 distance from a rescaled row to the row that was rounded. It is 0 unless the rows
+    ρ bounds the ℓ1 distance from a rescaled row to the row that was rounded. Both are 0 unless the rows
     show signs of rounding: sums that miss 1, or long decimals cut short.
     """
-    counts = np.diff(rows.indptr)
-    row = np.repeat(np.arange(rows.shape[0]), counts)
-    distinct, position = np.unique(rows.data, return_inverse=True)
-    errors = np.maximum(half_units(distinct), SINGLE * distinct * _single(distinct))
-    reach = np.bincount(row, errors[position], rows.shape[0])
-    miss = np.abs(np.bincount(row, rows.data, rows.shape[0]) - 1)
-    if (miss <= 4 * EPSILON * (counts + 1)).all() and not _cut_short(distinct[distinct > 0]):
-        return reach, 0.0
+    ones = np.ones(rows.shape[1])
+    miss = np.abs(rows @ ones - 1)
+    if (miss <= 4 * EPSILON * (np.diff(rows.indptr) + 1)).all():
+        full = _sample_digits(rows.data)[0] >= FULL_DIGITS
+        if full or not _cut_short(np.trim_zeros(np.unique(rows.data))):
+            return np.zeros(len(miss)), 0.0
+    errors = half_units(rows.data)
+    if _single(rows.data):
+        errors = np.maximum(errors, SINGLE * rows.data)
+    reach = sparse.csr_array((errors, rows.indices, rows.indptr), rows.shape) @ ones
     return reach, float((reach + 2 * miss).max())
+
+
+def _most_digits(values: Floats) -> tuple[int, int]:
+    """The most significant digits and the most decimals among values ≥ 0.
+
+    A sample proposes both, and one pass finds the few values that show more.
+    """
+    digits, decimals = _sample_digits(values)
+    if len(values) <= SAMPLE or digits >= 16:
+        return digits, decimals
+    values = np.unique(values)
+    scaled = values * (10.0 ** np.minimum(digits - 1 - MAGNITUDES, min(decimals, 300)))[_magnitudes(values)]
+    tolerance = SINGLE / 2 if _single(values) else 4 * EPSILON
+    longer = values[np.abs(scaled - np.rint(scaled)) > tolerance * scaled]
+    more_digits, more_decimals = _digits_shown(longer)
+    return max(digits, more_digits), max(decimals, more_decimals)
+
+
+def _sample_digits(values: Floats) -> tuple[int, int]:
+    return _digits_shown(values[:: len(values) // (SAMPLE + 1) + 1])
+
+
+def _digits_shown(values: Floats) -> tuple[int, int]:
+    values = values[values > 0]
+    digits = _significant_digits(values)
+    return int(digits.max(initial=1)), int((digits - 1 - _exponents(values)).max(initial=0))
+
+
+def _magnitudes(values: Floats) -> Integers:
+    """Each value's position in `MAGNITUDES`."""
+    exponents = _exponents(np.maximum(values, 5e-324))
+    exponents -= MAGNITUDES[0]
+    return exponents.astype(np.intp)
 
 
 def _cut_short(values: Floats) -> bool:
@@ -68,7 +106,7 @@ def _whole(values: Floats, tolerance: float) -> Mask:
 def _single(values: Floats) -> bool:
     """Whether the values have passed through float32."""
     with np.errstate(over="ignore"):
-        return bool((values.astype(np.float32) == values).all())
+        return all((part.astype(np.float32) == part).all() for part in (values[:SAMPLE], values))
 
 
 def _exponents(values: Floats) -> Floats:

@@ -38,9 +38,9 @@ class Knowledge:
     def target(self) -> Target:
         return self.cone.target
 
-    @cached_property
+    @property
     def trusted(self) -> Mask:
-        return np.zeros(len(self.mdp.pairs), dtype=np.bool_) if self.mdp.trusted is None else self.mdp.trusted
+        return self.mdp.trusted_pairs
 
     @cached_property
     def disadvantage(self) -> Floats:

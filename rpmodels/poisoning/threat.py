@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rpmodels.errors import InputError, require_number
-from rpmodels.mdp.arrays import largest
+from rpmodels.mdp.arrays import Immutable, largest
 from rpmodels.mdp.evaluation import describe
 from rpmodels.mdp.model import MDP
 from rpmodels.poisoning.classes import CostClass
@@ -12,7 +12,7 @@ from rpmodels.poisoning.knowledge import Knowledge, infer
 
 
 @dataclass(frozen=True, eq=False)
-class Threat:
+class Threat(Immutable):
     """An attacker who minimised one of `costs`, spent at most `budget`, and left what `knowledge` shows."""
 
     knowledge: Knowledge
@@ -43,13 +43,8 @@ class Threat:
 
     def __str__(self) -> str:
         known = self.knowledge
-        size = (
-            f"ε = {known.epsilon:g}"
-            if known.epsilon
-            else f"ε ≤ {known.epsilon_max:g}"
-            if known.epsilon_max
-            else "any ε"
-        )
+        size = f"ε ≤ {known.epsilon_max:g}" if known.epsilon_max else "any ε"
+        size = f"ε = {known.epsilon:g}" if known.epsilon else size
         parts = [f"the cheapest attack under {self.costs}", f"{' or '.join(known.gaps)} margin", size]
         parts += [f"cost at most {self.budget:g}"] if self.budget is not None else []
         parts += [f"{known.trusted.sum():,} trusted rewards"] if known.trusted.any() else []

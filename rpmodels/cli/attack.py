@@ -1,0 +1,29 @@
+from typing import Any
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import Instance, Output, with_instance, with_output, with_solver
+from rpmodels.cli.target import read_target, target_file, target_options
+
+
+@click.command("attack")
+@click.option(
+    "--p", required=True, metavar="P", help="The norm that the attack minimises: a number ≥ 1, or inf."
+)
+@click.option("--epsilon", type=float, required=True, metavar="E", help="The lead that the target must have.")
+@target_options
+@with_instance
+@with_solver
+@with_output(plot=True)
+def command(
+    instance: Instance, target: str | None, solving: dict[str, Any], output: Output, **how: Any
+) -> None:
+    """Find the cheapest change of rewards that forces a target policy.
+
+    --out writes a whole instance with the poisoned rewards, ready for `defend`.
+    """
+    with output.working(*instance.files, target_file(target)):
+        mdp = instance.read()
+        result = rp.attack(mdp, read_target(instance, target, mdp), **how, **solving)
+    output.deliver(result)

@@ -1,0 +1,62 @@
+"""(P3) as a matrix, for the route that skips Pyomo and for repairs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+import rpsolvers
+from rpmodels.mdp.arrays import Floats, Mask
+from rpmodels.poisoning.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a solver proposes: an occupancy up to scale, and multipliers y on Θ. Neither is trusted."""
+
+    occupancy: Floats | None
+    multipliers: Floats | None
+    method: str
+
+
+class SafetyLP:
+    """The columns are ψ times the number of states, then W. The rows are flow, match and safety."""
+
+    def __init__(self, known: Knowledge) -> None:
+        flow, behind = known.mdp.flow, known.disadvantage
+        self._pairs, self._states = flow.matrix.shape
+        self._unit = float(np.median(behind[behind > 0]))
+        rows = np.concatenate([known.target.chosen, known.cone.tight])
+        exposed = sparse.diags_array(1.0 - known.trusted, format="csr")[rows]
+        sides = np.concatenate([flow.source * self._states, np.zeros(len(rows))])
+        self.problem = rpsolvers.Problem(
+            cost=np.append(behind / self._unit, np.zeros(self._states)),
+            matrix=sparse.block_array([[flow.matrix.T, None], [exposed, -flow.matrix[rows]]], format="csr"),
+            row_lower=sides,
+            row_upper=np.where(np.arange(len(sides)) < 2 * self._states, sides, math.inf),
+            lower=np.append(np.zeros(self._pairs), np.full(self._states, -math.inf)),
+            upper=math.inf,
+            name="defense_l2",
+        )
+
+    def greatest_slack(self, rays: Mask) -> rpsolvers.Problem:
+        """The same rows, maximising the least slack along the chosen rays instead."""
+        lp = self.problem
+        column = np.append(np.zeros(2 * self._states), -1.0 * rays)[:, None]
+        return lp.replace(
+            cost=np.append(np.zeros(lp.columns), -1.0),
+            matrix=sparse.hstack([lp.matrix, column], format="csr"),
+            lower=np.append(lp.lower, -math.inf),
+            upper=np.append(lp.upper, self._states),
+            name="greatest_slack",
+        )
+
+    def answer(self, solution: rpsolvers.Solution | None) -> Answer:
+        if solution is None:
+            return Answer(None, None, "LP")
+        return Answer(
+            None if solution.x is None else solution.x[: self._pairs],
+            None if solution.duals is None else solution.duals[2 * self._states :] * self._unit,
+            f"LP on {solution.solver}",
+        )
