@@ -1,33 +1,39 @@
 """The columns of a long CSV file, without a Python object for each cell."""
 
-import io
+import re
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rpmodels.errors import InputError
 from rpmodels.files.headers import NUMERIC, Header
 from rpmodels.files.labels import Cells
 from rpmodels.files.tables import Column, evident_mark
+from rpmodels.mdp.arrays import Integers
 
+NOT_PLAIN = re.compile(r"[^0-9.,eE+\- ]")
 WORD = 8
 WIDEST = 32 * WORD
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+UNMIXER = np.uint64(pow(int(MIXER), -1, 2**64))
 
 
 def read_columns(
-    data: bytes, separator: str, header: Header, sample: list[list[str]]
+    opened: Callable[[], Any], separator: str, header: Header, sample: list[list[str]]
 ) -> dict[str, Column] | None:
-    """The header's columns of `data`, whose first rows are `sample`. `None` if the rows are irregular.
+    """The header's columns of the text that `opened` gives, or `None` if its rows are irregular.
 
-    Labels are read as bytes of a fixed width, which grows if one fills it. Numbers are read as doubles,
-    or like labels if some are not plain.
+    Labels are read as bytes of a fixed width, which starts from the `sample` of rows and grows if one fills
+    it. Numbers are read as doubles, or like labels if some are not plain.
     """
     first = {name: [row[at] for row in sample if at < len(row)] for name, at in header.positions.items()}
     mark = evident_mark({name: cells for name, cells in first.items() if name in NUMERIC})
     mark = mark or ("." if separator == "," else None)
-    parsed = NUMERIC & first.keys() if mark and mark != separator else set()
+    plain = {name for name in NUMERIC & first.keys() if not NOT_PLAIN.search("".join(first[name]))}
+    parsed = plain if mark and mark != separator else set()
     widths = {name: _width(cells) for name, cells in first.items()}
     count = max([len(header.cells), *map(len, sample)])
     while max(widths.values()) <= WIDEST:
@@ -36,9 +42,9 @@ def read_columns(
         }
         try:
             frame = _parse(
-                data, separator, mark if parsed else None, dict.fromkeys(range(count), "S1") | types
+                opened, separator, mark if parsed else None, dict.fromkeys(range(count), "S1") | types
             )
-        except (pd.errors.ParserError, pd.errors.ParserWarning):
+        except (pd.errors.ParserError, pd.errors.ParserWarning, InputError):
             return None
         except ValueError:
             if not parsed:
@@ -54,15 +60,17 @@ def read_columns(
 
 
 def _width(cells: list[str]) -> int:
-    longest = max((len(cell.encode()) for cell in cells), default=0)
-    return WORD * ((longest + 3) // WORD + 1)  # numbered labels grow longer down the file
+    longest = max(map(len, map(str.encode, cells)), default=0)
+    return WORD * ((longest + 2) // WORD + 1)  # numbered labels grow longer down the file
 
 
-def _parse(data: bytes, separator: str, mark: str | None, types: dict[int, str]) -> pd.DataFrame:
-    with warnings.catch_warnings():
+def _parse(
+    opened: Callable[[], Any], separator: str, mark: str | None, types: dict[int, str]
+) -> pd.DataFrame:
+    with opened() as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
         return pd.read_csv(
-            io.BytesIO(data),
+            file,
             sep=separator,
             decimal=mark or ".",
             header=None,
@@ -81,8 +89,7 @@ def _fills_width(cells: Any) -> bool:
 
 
 def _overflows(frame: pd.DataFrame, header: Header) -> bool:
-    named = max(at for at, cell in enumerate(header.cells) if cell) + 1
-    return any((frame[at].to_numpy() != b"").any() for at in frame.columns[named:])
+    return any((frame[at].to_numpy() != b"").any() for at in frame.columns[header.width :])
 
 
 def _columns(arrays: dict[str, Any]) -> dict[str, Column]:
@@ -90,17 +97,35 @@ def _columns(arrays: dict[str, Any]) -> dict[str, Column]:
 
 
 def _distinct(cells: Any) -> Cells:
-    """Number byte strings by a hash of their words, and confirm that no two share one."""
-    words = cells.view(np.uint64).reshape(len(cells), cells.itemsize // WORD)
-    keys = words[:, 0]
-    for at in range(1, words.shape[1]):
-        keys = (keys ^ (keys >> np.uint64(29))) * MIXER + words[:, at]
-    codes, distinct = pd.factorize(keys)
-    if words.shape[1] == 1:
-        values = distinct.view(cells.dtype)
+    """A column of byte strings. Only the first of a run of equal cells is looked up."""
+    changes = np.zeros(len(cells), dtype=np.bool_)
+    changes[0] = True
+    for word in _words(cells).T:
+        changes[1:] |= word[1:] != word[:-1]
+    if np.count_nonzero(changes) > len(cells) // 2:
+        codes, values = _factorized(cells)
     else:
-        values = np.empty(len(distinct), cells.dtype)
-        values[codes] = cells
-        if not np.array_equal(values[codes].view(np.uint64), words.ravel()):
-            codes, values = pd.factorize(cells.astype(object))
+        runs = np.flatnonzero(changes)
+        codes, values = _factorized(cells[runs])
+        codes = np.repeat(codes, np.diff(runs, append=len(cells)))
     return Cells(codes, list(map(bytes.decode, values.tolist())))
+
+
+def _words(cells: Any) -> Any:
+    return cells.view(np.uint64).reshape(len(cells), -1)
+
+
+def _factorized(cells: Any) -> tuple[Integers, Any]:
+    """Number byte strings by a hash of their words, and confirm that no two share one."""
+    first, *others = _words(cells).T
+    keys = first * MIXER
+    for word in others:
+        keys = (keys ^ (keys >> np.uint64(29)) ^ word) * MIXER
+    codes, distinct = pd.factorize(keys, size_hint=1024)
+    if not others:
+        return codes, (distinct * UNMIXER).view(cells.dtype)
+    values = np.empty(len(distinct), cells.dtype)
+    values[codes] = cells
+    if np.array_equal(_words(values[codes]), _words(cells)):
+        return codes, values
+    return pd.factorize(cells.astype(object))

@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rpmodels.errors import InputError
 from rpmodels.files import numerals
@@ -16,40 +18,53 @@ from rpmodels.files.limits import LONGEST_TITLE, require_file
 from rpmodels.files.tables import Column, Table
 
 SEPARATORS = ",;\t|"
+ADVICE = "Save it as CSV UTF-8, or as .xlsx."
 HEAD = 2**16
-"""The characters in which the header is sought. A longer file is read in bulk."""
+"""The characters in which the header is sought."""
+BULK = HEAD
+"""A file of this many characters is read in bulk."""
 
 
 def read_delimited(path: Path, layout: Layout, options: Options) -> Table:
     """The table below the first row that has the layout's columns."""
-    text = _text(path)
-    try:
-        separator, above, start = _find_header(path, text[:HEAD], layout, options)
+    require_file(path)
+    with _opened(path) as file:
+        head = file.read(HEAD)
+        separator, above, start = _find_header(path, head, layout, options)
         header = layout.header(above.pop(), options, str(path))
         _refuse_data_above(path, header, above)
-        body = Body(path, text, start, separator)
-        columns = body.in_bulk(header) if len(text) > HEAD else None
+        body = Body(path, head[:start], separator)
+        columns = body.in_bulk(header, head[start : start + HEAD // 8]) if len(head) >= BULK else None
         columns = columns or body.row_by_row(header)
-    except csv.Error as error:
-        raise InputError(f"{path} is not a CSV file, or has a quote that is never closed: {error}.") from None
     return Table.of(
         str(path), header, columns, body.locate, decimal=options.decimal, comma_separated=separator == ","
     )
 
 
-def _text(path: Path) -> str:
-    require_file(path)
-    data = path.read_bytes()
-    advice = "Save it as CSV UTF-8, or as .xlsx."
+class Text(io.TextIOWrapper):
+    """A text file that refuses NUL characters, at which parsers would cut a field short."""
+
+    def read(self, size: int | None = -1) -> str:
+        text = super().read(size)
+        if "\0" in text:
+            raise InputError(f"{self.name} holds a NUL character, so it is not text. {ADVICE}")
+        return text
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Text]:
     try:
-        text = data.decode(json.detect_encoding(data))
+        with path.open("rb") as file, Text(file, json.detect_encoding(file.peek(4)[:4]), newline="") as text:
+            yield text
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. {advice}") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: a NUL character is not text. {advice}")
-    return text
+        near = error.object[max(error.start - 20, 0) : error.end + 10].decode(errors="replace")
+        raise InputError(f"{path} is not UTF-8 text, near {near!r}. {ADVICE}") from None
+    except csv.Error as error:
+        raise InputError(f"{path} is not a CSV file, or has a quote that is never closed: {error}.") from None
+
+
+def _lines(text: str) -> io.StringIO:
+    return io.StringIO(text, newline="")
 
 
 def _records(lines: Any, separator: str) -> Any:
@@ -58,7 +73,7 @@ def _records(lines: Any, separator: str) -> Any:
 
 def _find_header(path: Path, head: str, layout: Layout, options: Options) -> tuple[str, list[list[str]], int]:
     """The separator, the rows down to the header, and where the next row starts."""
-    streams = {separator: io.StringIO(head, newline="") for separator in SEPARATORS}
+    streams = {separator: _lines(head) for separator in SEPARATORS}
     seen: dict[str, list[list[str]]] = {separator: [] for separator in SEPARATORS}
     for _ in range(LONGEST_TITLE + 1):
         for separator, stream in streams.items():
@@ -78,36 +93,41 @@ def _refuse_data_above(path: Path, header: Header, above: list[list[str]]) -> No
             raise InputError(f"{path}, line {number}: this row of data is above the header.")
 
 
-class Body:
+class Body(NamedTuple):
     """The text below a header."""
 
-    def __init__(self, path: Path, text: str, start: int, separator: str) -> None:
-        self.path, self.text, self.start, self.separator = path, text, start, separator
+    path: Path
+    above: str
+    """The text down to the end of the header."""
+    separator: str
 
-    def _lines(self, start: int, stop: int | None = None) -> Iterator[str]:
-        return io.StringIO(self.text[start:stop], newline="")
+    @contextmanager
+    def _text(self) -> Iterator[Text]:
+        with _opened(self.path) as file:
+            file.read(len(self.above))
+            yield file
 
     def locate(self, record: int) -> str:
         """The line on which a record starts. Quoted fields may span lines."""
-        reader = _records(self._lines(self.start), self.separator)
-        for _ in islice(reader, record):
-            pass
-        return f"line {len(list(self._lines(0, self.start))) + reader.line_num + 1}"
+        with self._text() as file:
+            reader = _records(file, self.separator)
+            deque(islice(reader, record), maxlen=0)
+        return f"line {len(_lines(self.above).readlines()) + reader.line_num + 1}"
 
-    def in_bulk(self, header: Header) -> dict[str, Column] | None:
+    def in_bulk(self, header: Header, beginning: str) -> dict[str, Column] | None:
         """The columns, or `None` if the rows are too irregular for the quick way."""
         from rpmodels.files.bulk import read_columns
 
-        sample = list(_records(self._lines(self.start, self.start + HEAD // 4), self.separator))[:-1]
-        return read_columns(self.text[self.start :].encode(), self.separator, header, sample)
+        sample = list(_records(_lines(beginning), self.separator))[:-1]
+        return read_columns(self._text, self.separator, header, sample) if sample else None
 
     def row_by_row(self, header: Header) -> dict[str, Column]:
         """The columns. Short rows end in empty cells, and long rows are refused."""
-        *rows, last = _records(chain(self._lines(self.start), ["\n"]), self.separator)
+        with self._text() as file:
+            *rows, last = _records(chain(_lines(file.read()), ["\n"]), self.separator)
         if last:
             raise self._error(len(rows), "a quote is never closed.")
-        width = len(header.cells)
-        named = max(at for at, cell in enumerate(header.cells) if cell) + 1
+        width, named = len(header.cells), header.width
         for record, row in enumerate(rows):
             if len(row) > named:
                 self._refuse_overflow(record, row, named, width)

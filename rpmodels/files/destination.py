@@ -131,8 +131,9 @@ def _refuse_inputs(place: Path, names: Iterable[str], inputs: list[Path]) -> Non
 
 
 def _refuse_foreign(place: Path, digests: dict[str, str], earlier: dict[str, str]) -> None:
-    """Refuse to replace a file that we did not write, or to let one become part of a new instance."""
+    """Refuse to replace a file that we did not write, or to mix our tables with another instance's."""
     names = {name.casefold() for name in digests}
+    joins = any(table_of(Path(name)) for name in names)
     for file in sorted(place.iterdir()):
         if file.name in earlier or (file.name in digests and _digest(file) == digests[file.name]):
             continue
@@ -140,8 +141,10 @@ def _refuse_foreign(place: Path, digests: dict[str, str], earlier: dict[str, str
             raise InputError(
                 f"{file} is not from an earlier output, and would be lost. {ELSEWHERE}, or remove it."
             )
-        if "transitions.csv" in names and table_of(file):
-            raise InputError(f"{file} would become part of the new instance. {ELSEWHERE}, or remove it.")
+        if joins and table_of(file):
+            raise InputError(
+                f"{file} belongs to an instance that the new files would mix with. {ELSEWHERE}, or remove it."
+            )
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

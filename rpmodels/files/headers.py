@@ -66,6 +66,11 @@ class Header(NamedTuple):
     """Where each of our columns is."""
 
     @property
+    def width(self) -> int:
+        """The number of columns up to the last one with a name."""
+        return max(at for at, cell in enumerate(self.cells) if cell) + 1
+
+    @property
     def unread(self) -> list[str]:
         return [cell for at, cell in enumerate(self.cells) if cell and at not in self.positions.values()]
 

@@ -56,14 +56,17 @@ def from_mdptoolbox(
 ) -> MDP:
     """An MDP from pymdptoolbox's arrays, with the labels "0", "1", ...
 
-    `transitions` is (A, S, S), or a sequence of A matrices, dense or sparse. `rewards` is (S,), (S, A), or
-    like `transitions`. `initial` and `parameters` are as in `MDP.from_arrays`.
+    `transitions` is (A, S, S), or a sequence of A matrices, dense or sparse. `rewards` is (S,), (S, A), like
+    `transitions`, or a solver's `R`: a tuple with an array for each action.
+    `initial` and `parameters` are as in `MDP.from_arrays`.
     """
     moves = _by_pair("transitions", transitions)
     count = moves.shape[1]
     width = moves.shape[0] // count
     if not _holds_matrices(rewards):
         table = rewards.toarray() if sparse.issparse(rewards) else _array("rewards", rewards)
+        if isinstance(rewards, tuple) and all(isinstance(vector, np.ndarray) for vector in rewards):
+            table = table.T
         if table.shape not in ((count,), (count, width)):
             raise InputError(
                 f"The rewards must have shape {(count,)}, {(count, width)} or {(width, count, count)}, "
@@ -175,7 +178,7 @@ def _array(name: str, values: Any) -> Floats:
 
 
 def _holds_matrices(values: Any) -> bool:
-    if sparse.issparse(values) or not np.iterable(values):
+    if getattr(values, "ndim", None) == 2 or sparse.issparse(values) or not np.iterable(values):
         return False
     first = next(iter(values), None)
     return sparse.issparse(first) or _array("arrays", first).ndim == 2

@@ -169,7 +169,7 @@ def _one_outcome(table: Table, outcome: str | int | None) -> Table:
 def _rewards(
     source: Source, transitions: Transitions, table: Table | None, chosen: bool, parameters: dict[str, Any]
 ) -> Rewards:
-    """The rewards. A table that the user has `chosen` wins over a reward column; any other must agree with it."""
+    """The rewards. A table wins over a reward column if the user has `chosen` it, and must else agree."""
     moves = transitions.table
     listed = None if table is None else listed_rewards(table, transitions, _horizon(parameters))
     has_column = any(name in moves and not moves.blank(name).all() for name in ("reward", "cost"))

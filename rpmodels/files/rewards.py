@@ -13,7 +13,7 @@ from rpmodels.mdp.model import LARGEST_REWARD
 from rpmodels.mdp.pairs import Pairs
 from rpmodels.mdp.precision import SINGLE, half_units
 
-REWARDS = Layout(("state", "reward|cost"), ("action", "step", "outcome"))
+REWARDS = Layout(("state", "reward|cost"), ("action", "step", "outcome", "next_state"))
 
 
 class Rewards(NamedTuple):
@@ -29,6 +29,10 @@ class Rewards(NamedTuple):
 
 def listed_rewards(table: Table, transitions: Transitions, horizon: int | None) -> Rewards:
     """The rewards in a table of `state, action, reward` or of `state, reward`."""
+    if "next_state" in table:
+        raise InputError(
+            f"{table.name} has rewards by next state. Those go in a reward column of the transitions."
+        )
     pairs, values = transitions.pairs, _bounded(table)
     if transitions.terminals:
         ended = table.among("state", transitions.terminals)
@@ -91,8 +95,9 @@ def expectation(start: Integers, probabilities: Floats, rewards: Floats, probabi
         return Rewards([high])
     total = np.add.reduceat(probabilities, starts)
     mean = np.add.reduceat(probabilities * rewards, starts) / total
-    errors = half_units(rewards) + SINGLE * np.abs(rewards)
-    noise = np.add.reduceat(probabilities * errors, starts) / total + probability_noise * span / 2
+    errors = half_units(rewards if certain else rewards * possible)
+    shown = np.add.reduceat(probabilities * errors, starts) / total
+    noise = shown + SINGLE * np.maximum(high, -low) + probability_noise * span / 2
     return Rewards([np.where(varies, mean, high)], noise, bool(varies.any()))
 
 

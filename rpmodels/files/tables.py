@@ -50,6 +50,8 @@ class Table:
     decimal: str | None = None
     """The decimal mark, if no number shows it."""
     comma_separated: bool = False
+    empty_hint: str = ""
+    """Why a cell may be empty although it does not look so."""
 
     @classmethod
     def of(
@@ -108,7 +110,7 @@ class Table:
         cells = self.columns[column]
         assert isinstance(cells, Cells)
         if not blank:
-            self.refuse(self.blank(column), lambda _: f"the {column} is empty.")
+            self.refuse(self.blank(column), lambda _: f"the {column} is empty.{self.empty_hint}")
         if max(map(len, cells.values), default=0) > LONGEST_LABEL:
             long = np.array([len(label) > LONGEST_LABEL for label in cells.values])[cells.codes]
             self.refuse(
@@ -251,7 +253,7 @@ class Table:
     def _not_a_number(self, column: str, row: int) -> str:
         cell = self.cell(column, row)
         if self.blank(column)[row]:
-            return f"the {column} is empty."
+            return f"the {column} is empty.{self.empty_hint}"
         readings = [numerals.number(cell, mark) for mark in ".,"]
         if any(value is not None and math.isfinite(value) for value in readings):
             return f"the {column} {cell!r} lacks the other numbers' decimal mark, {self._mark(column)!r}."

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+EMPTY_HINT = " So are merged cells, and formulas that no spreadsheet program has calculated."
+
+
 def is_workbook(path: Path) -> bool:
     return path.suffix.casefold() in (".xlsx", ".xlsm") and not path.is_dir()
 
@@ -88,7 +91,12 @@ def read_sheet(path: Path, sheet: str, layout: Layout, options: Options) -> Tabl
         column: Cells.of([row[at] for row in body]) for at, column in enumerate(header.positions)
     }
     return Table.of(
-        name, header, columns, lambda record: f"row {record + len(above) + 1}", decimal=options.decimal
+        name,
+        header,
+        columns,
+        lambda record: f"row {record + len(above) + 1}",
+        decimal=options.decimal,
+        empty_hint=EMPTY_HINT,
     )
 
 
@@ -119,7 +127,8 @@ def _column(series: Any, name: str) -> Column:
         return series.to_numpy(dtype=np.float64, na_value=np.nan)
     codes, distinct = series.factorize(use_na_sentinel=False)
     values = zip(distinct.tolist(), distinct.isna(), strict=True)
-    return Cells(codes, ["" if missing else _plain(value) for value, missing in values])
+    cleaned = Cells.of(["" if missing else _plain(value) for value, missing in values])
+    return Cells(cleaned.codes[codes], cleaned.values)
 
 
 def _plain(value: Any) -> str | int | float:
