@@ -1,0 +1,1 @@
+"""Many runs at once: comparisons of solvers, sweeps, and model files."""
