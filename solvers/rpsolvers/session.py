@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from rpsolvers.backend import Backend
 from rpsolvers.checks import violations
+from rpsolvers.driver import Driver
 from rpsolvers.options import DEFAULTS, Options
 from rpsolvers.problem import Problem
 from rpsolvers.recorder import Record, listeners
@@ -30,7 +30,7 @@ class Session:
     def __init__(self, model: Any, solver: str = "auto", options: Options | None = None) -> None:
         self.solver = solver.lower()
         self.options = DEFAULTS.updated(options)
-        self._backend = None if self.solver == "auto" else Backend(self.solver)
+        self._driver = None if self.solver == "auto" else Driver(self.solver)
         self._compiler = None if isinstance(model, Problem) else _compiler(model)
         self._problem: Problem = model
         self._kept = np.arange(0)  # the rows that the solver holds and that still lead the problem
@@ -56,9 +56,9 @@ class Session:
         """
         problem = self.problem
         name = automatic(problem.kind) if self.solver == "auto" else self.solver
-        if self._backend is None or self._backend.name != name:
-            self._backend = Backend(name)
-        solution = self._backend.solve(problem, self._kept, self.options.updated(options), self._start(start))
+        if self._driver is None or self._driver.name != name:
+            self._driver = Driver(name)
+        solution = self._driver.solve(problem, self._kept, self.options.updated(options), self._start(start))
         self._kept = np.arange(problem.rows)
         if self._compiler is not None:
             self._compiler.load(solution.x, solution.duals)

@@ -23,7 +23,7 @@ from rpsolvers.verdict import judge
 LEAST_SLACK = 2e-7
 
 
-class Backend:
+class Driver:
     def __init__(self, name: str) -> None:
         self.name = name
         self._interrupt = Interrupt()
