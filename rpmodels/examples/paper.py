@@ -43,7 +43,7 @@ def chain(states: int = 4) -> Example:
     """A line of states that pay −2.5, then 0.5 each, then −0.5. The target always moves right."""
     count = require_count("states", states, least=2)
     require_room(count, 2 * count)
-    intended = np.clip(np.arange(count)[:, None] + [-1, 1], 0, count - 1)
+    intended = np.clip(np.arange(count)[:, None] + np.array([-1, 1]), 0, count - 1)
     pays = np.full(count, 0.5)
     pays[[0, -1]] = -2.5, -0.5
     mdp = _slippery(["left", "right"], intended, np.repeat(pays, 2), 0.99)

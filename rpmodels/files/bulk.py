@@ -93,22 +93,39 @@ def _overflows(frame: pd.DataFrame, header: Header) -> bool:
 
 
 def _columns(arrays: dict[str, Any]) -> dict[str, Column]:
-    return {name: array if array.dtype.kind == "f" else _distinct(array) for name, array in arrays.items()}
+    """States and next states are numbered together, so that each label is decoded once."""
+    columns: dict[str, Column] = {}
+    if "state" in arrays and "next_state" in arrays:
+        columns["state"], columns["next_state"] = _distinct(arrays["state"], arrays["next_state"])
+    for name in arrays.keys() - columns.keys():
+        columns[name] = arrays[name] if arrays[name].dtype.kind == "f" else _distinct(arrays[name])[0]
+    return columns
 
 
-def _distinct(cells: Any) -> Cells:
-    """A column of byte strings. Only the first of a run of equal cells is looked up."""
+def _distinct(*arrays: Any) -> list[Cells]:
+    """Columns of byte strings. The values of each begin with those of the one before."""
+    heads, lengths = zip(*map(_runs, arrays), strict=True)
+    codes, distinct = _factorized(np.concatenate(heads))
+    values = list(map(bytes.decode, distinct.tolist()))
+    columns, count = [], 0
+    for own, length in zip(
+        np.split(codes, np.cumsum([len(head) for head in heads[:-1]], dtype=int)), lengths, strict=True
+    ):
+        count = max(count, own.max() + 1)
+        columns.append(Cells(own if length is None else np.repeat(own, length), values[:count]))
+    return columns
+
+
+def _runs(cells: Any) -> tuple[Any, Integers | None]:
+    """The first cell and the length of each run of equal cells, if runs are long enough to save time."""
     changes = np.zeros(len(cells), dtype=np.bool_)
     changes[0] = True
     for word in _words(cells).T:
         changes[1:] |= word[1:] != word[:-1]
     if np.count_nonzero(changes) > len(cells) // 2:
-        codes, values = _factorized(cells)
-    else:
-        runs = np.flatnonzero(changes)
-        codes, values = _factorized(cells[runs])
-        codes = np.repeat(codes, np.diff(runs, append=len(cells)))
-    return Cells(codes, list(map(bytes.decode, values.tolist())))
+        return cells, None
+    starts = np.flatnonzero(changes)
+    return cells[starts], np.diff(starts, append=len(cells))
 
 
 def _words(cells: Any) -> Any:

@@ -77,7 +77,7 @@ def _find_header(path: Path, head: str, layout: Layout, options: Options) -> tup
     seen: dict[str, list[list[str]]] = {separator: [] for separator in SEPARATORS}
     for _ in range(LONGEST_TITLE + 1):
         for separator, stream in streams.items():
-            row = next(_records(stream, separator), [])
+            row: list[str] = next(_records(stream, separator), [])
             seen[separator].append(row)
             if layout.fits(row, options):
                 return separator, seen[separator], stream.tell()

@@ -91,7 +91,7 @@ class Layout:
     def header(self, row: Sequence[Any], options: Options, place: str) -> Header:
         """The columns of a row that `fits`."""
         cells, keys = [str(cell).strip() for cell in row], _keys(row)
-        positions = {}
+        positions: dict[str, int] = {}
         for entry in self.required + self.optional:
             found = _candidates(entry, keys, options)
             if len(found) > 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,10 @@ SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
 class Cells(NamedTuple):
-    """A column whose row i holds `values[codes[i]]`. Each value is listed as it first appears."""
+    """A column whose row i holds `values[codes[i]]`. Each value is listed as it first appears.
+
+    A column of next states may list all states first, whether it holds them or not.
+    """
 
     codes: Integers
     values: list[Any]
@@ -33,7 +37,7 @@ class Cells(NamedTuple):
 
     def renamed(self, values: list[Any]) -> Cells:
         """The column with a new value for each old one. Values that become equal are merged."""
-        if values == self.values:
+        if values is self.values or values == self.values:
             return Cells(self.codes, values)
         merged = Cells.of(values)
         return Cells(merged.codes[self.codes], merged.values)
@@ -47,6 +51,9 @@ class Cells(NamedTuple):
 
 def by_first_appearance(codes: Integers, count: int) -> tuple[Integers, Integers]:
     """Number codes below `count` afresh as they first appear. Also return the old code of each new one."""
+    if len(codes) and (codes[1:] >= codes[:-1]).all():
+        fresh = np.concatenate([[True], codes[1:] != codes[:-1]])
+        return np.cumsum(fresh) - 1, codes[fresh]
     first = np.full(count, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     kept = np.argsort(first, kind="stable")[: np.count_nonzero(first < len(codes))]
@@ -66,10 +73,10 @@ def as_label(cell: Any) -> str:
 
 def as_labels(cells: list[Any]) -> list[str]:
     """`as_label` of each cell."""
-    if set(map(type, cells)) == {str}:
+    with suppress(TypeError):  # from a cell that is not text
         text = "".join(cells)
-        if text.isascii() and "'" not in text and "\r" not in text:
-            return list(map(str.strip, cells))
+        if text.isascii() and text.isprintable() and "'" not in text:
+            return list(map(str.strip, cells)) if " " in text else cells
     return list(map(as_label, cells))
 
 

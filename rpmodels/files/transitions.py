@@ -67,9 +67,10 @@ def read_transitions(table: Table, horizon: int | None) -> Transitions:
     shape = (len(pairs), len(pairs.states) + len(terminals))
 
     def step(rows: Integers | slice, when: str) -> Step:
+        counts = np.bincount(pair[rows], minlength=len(pairs))
         rows = _grouped(pair, rows)
-        start = np.concatenate([[0], np.cumsum(np.bincount(pair[rows], minlength=len(pairs)))])
-        if (absent := np.diff(start) == 0).any():
+        start = np.concatenate([[0], np.cumsum(counts)])
+        if (absent := counts == 0).any():
             raise InputError(
                 f"{table.name} has no rows for {pairs.name(absent)}{when}. Every step needs the same pairs."
             )
@@ -93,41 +94,49 @@ def read_transitions(table: Table, horizon: int | None) -> Transitions:
 
 
 def _pairs(states: Cells, actions: Cells) -> tuple[Pairs, Integers]:
-    """The pairs, and each row's. Rows of one pair usually follow each other, so only runs are sorted."""
+    """The pairs, and each row's."""
     width = len(actions.values)
-    keys = states.codes * width + actions.codes
-    runs = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-    distinct, first, of_run = np.unique(keys[runs], return_index=True, return_inverse=True)
+    keys, possible = states.codes * width + actions.codes, len(states.values) * width
+    if possible <= 4 * len(keys):
+        pair, distinct = by_first_appearance(keys, possible)
+    else:  # few states share an action
+        ranked, rank = np.unique(keys, return_inverse=True)
+        pair, ranks = by_first_appearance(rank, len(ranked))
+        distinct = ranked[ranks]
     state, action = np.divmod(distinct, width)
-    order = np.argsort(state * len(runs) + first, kind="stable")
-    position = np.empty_like(order)
-    position[order] = np.arange(len(order))
+    order = _grouped(state, slice(None))
+    if not isinstance(order, slice):
+        pair = np.argsort(order)[pair]
     action, used = by_first_appearance(action[order], width)
-    start = np.searchsorted(state, np.arange(len(states.values) + 1))
-    pairs = Pairs(tuple(states.values), tuple(actions.values[code] for code in used), start, action)
-    return pairs, np.repeat(position[of_run], np.diff(runs, append=len(keys)))
+    start = np.concatenate([[0], np.cumsum(np.bincount(state))])
+    return Pairs(tuple(states.values), tuple(actions.values[code] for code in used), start, action), pair
 
 
-def _grouped(pair: Integers, rows: Integers | slice) -> Integers | slice:
-    """The same rows in the order of their pairs."""
-    own = pair[rows]
+def _grouped(group: Integers, rows: Integers | slice) -> Integers | slice:
+    """The same rows, stably sorted by their group. Building a CSR matrix does that in linear time."""
+    own = group[rows]
     if (own[1:] >= own[:-1]).all():
         return rows
-    order = np.argsort(own * len(own) + np.arange(len(own)))
+    order = sparse.csr_array((np.ones(len(own), np.bool_), (own, np.arange(len(own))))).indices.astype(
+        np.intp
+    )
     return order if isinstance(rows, slice) else rows[order]
 
 
 def _successors(table: Table, pairs: Pairs, pair: Integers) -> tuple[tuple[str, ...], Integers]:
     """The terminal states, and each row's next state."""
     cells, count = table.labels("next_state"), len(pairs.states)
-    known = dict(zip(pairs.states, range(count), strict=True))
-    position = np.fromiter(map(known.get, cells.values, repeat(-1)), np.intp, len(cells.values))
+    if tuple(cells.values[:count]) == pairs.states:
+        position = np.concatenate([np.arange(count), np.full(len(cells.values) - count, -1)])
+    else:
+        known = dict(zip(pairs.states, range(count), strict=True))
+        position = np.fromiter(map(known.get, cells.values, repeat(-1)), np.intp, len(cells.values))
     if (position >= 0).all():
         return (), position[cells.codes]
-    if (position < 0).all():
-        _refuse_other_spelling(table, cells, pairs)
-    ending = _grouped(pair, np.flatnonzero(position[cells.codes] < 0))
-    _, codes = by_first_appearance(cells.codes[ending], len(cells.values))
+    ending = np.flatnonzero(position[cells.codes] < 0)
+    if len(ending) == len(table):
+        _refuse_other_spelling(table, cells.take(ending), pairs)
+    _, codes = by_first_appearance(cells.codes[_grouped(pair, ending)], len(cells.values))
     position[codes] = count + np.arange(len(codes))
     return tuple(cells.values[code] for code in codes), position[cells.codes]
 

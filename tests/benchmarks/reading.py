@@ -10,18 +10,18 @@ import pandas as pd
 
 import rpmodels as rp
 
-ACTIONS, BRANCHING = 4, 5
+ACTIONS = 4
 
 
-def transitions(rows):
+def transitions(rows, branching=5):
     """A random graph with numbered labels, and with rewards that depend on the next state."""
     random = np.random.default_rng(0)
-    pair = np.arange(rows) // BRANCHING
+    pair = np.arange(rows) // branching
     columns = {
         "state": pair // ACTIONS,
         "action": pair % ACTIONS,
-        "next_state": random.integers(rows // (ACTIONS * BRANCHING), size=rows),
-        "probability": random.dirichlet(np.ones(BRANCHING), rows // BRANCHING).ravel(),
+        "next_state": random.integers(rows // (ACTIONS * branching), size=rows),
+        "probability": random.dirichlet(np.ones(branching), rows // branching).ravel(),
         "reward": random.normal(size=rows),
     }
     return pd.DataFrame(columns)
@@ -48,6 +48,7 @@ def main(quick: bool = False):
         ("numbered labels, six decimals", table.round(6), {}),
         ("numbered labels, one decimal", table.assign(probability=0.2).round(1), {}),
         ("numbered labels, rows shuffled", table.sample(frac=1, random_state=0), {}),
+        ("numbered labels, one row for each pair", transitions(most, branching=1), {}),
         ("semicolons and decimal commas", table, european),
         ("text labels", named(table), {}),
     ]

@@ -222,6 +222,7 @@ def test_steps(tmp_path):
         ({"parameters": "discount,0.9\n"}, "It needs a header with name, value"),
     ],
 )
+@pytest.mark.usefixtures("either_reader")
 def test_bad_tables_are_refused_with_their_line_and_cause(tmp_path, changes, message):
     with pytest.raises(rp.InputError, match=re.escape(message)):
         rp.read_mdp(folder(tmp_path, **changes))
