@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -135,19 +136,21 @@ def _parameters(mdp: MDP) -> dict[str, Any]:
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = table.rename(columns=_cell)
-    for at in range(table.shape[1]):
-        column = table.iloc[:, at]
-        if column.dtype.kind not in "biufmM":
-            changed = {
-                cell: new
-                for cell in column.unique()
-                if isinstance(cell, str) and (new := escaped(cell)) != cell
-            }
-            if changed:
-                safe.isetitem(at, [changed.get(cell, cell) for cell in column])
-    safe.to_csv(path, index=False, lineterminator="\n", encoding="utf-8")
+    columns = [_cells(column) for _, column in table.items()]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, table.columns))
+        writer.writerows(zip(*columns, strict=True))
 
 
-def _cell(value: Any) -> Any:
-    return escaped(value) if isinstance(value, str) else value
+def _cells(column: pd.Series) -> list[str]:
+    """The column as text, with each distinct value formatted once and missing ones empty."""
+    if column.dtype == object:  # where 1, 1.0 and True would count as one value
+        return ["" if missing else _cell(value) for value, missing in zip(column, column.isna(), strict=True)]
+    codes, distinct = column.factorize()
+    texts = map(repr if column.dtype.kind == "f" else _cell, distinct.tolist())
+    return np.array([*texts, ""], dtype=object)[codes].tolist()
+
+
+def _cell(value: Any) -> str:
+    return escaped(value) if isinstance(value, str) else str(value)

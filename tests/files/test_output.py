@@ -70,6 +70,12 @@ def test_labels_are_no_formulas_and_read_back(tmp_path):
         assert {cell for cell in cells if cell[0] in "=+-@"} <= {"-1"}
 
 
+def test_cells_of_every_type(tmp_path):
+    table = pd.DataFrame({"x": [0.1 + 0.2, np.nan, -np.inf], "n": [1, 1, -2], "any": [True, 1, None]})
+    write_tables({"table": table}, tmp_path)
+    assert (tmp_path / "table.csv").read_text() == "x,n,any\n0.30000000000000004,1,True\n,1,1\n-inf,-2,\n"
+
+
 def test_a_label_that_cannot_be_read_back_is_refused(tmp_path):
     with pytest.raises(rp.InputError, match="' a' would not be read back"):
         rp.write_mdp(labelled(["a", " a"]), tmp_path / "copy")
@@ -160,11 +166,11 @@ def test_a_full_disk_leaves_everything_as_it_was(tmp_path, monkeypatch, out):
     write_tables({"policy": TABLE}, tmp_path / "earlier")
     before = contents(tmp_path)
 
-    def fail(_table, path, **_options):
-        path.write_text("half")
+    def fail(opened, **_options):
+        opened.write("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(pd.DataFrame, "to_csv", fail)
+    monkeypatch.setattr(csv, "writer", fail)
     with pytest.raises(OSError, match="No space"):
         write_tables({"policy": OTHER}, tmp_path / out)
     assert contents(tmp_path) == before
