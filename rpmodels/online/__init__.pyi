@@ -1,0 +1,13 @@
+from .attacks import Attack as Attack
+from .attacks import attack as attack
+from .defending import defend as defend
+from .defending import solve_model as solve_model
+from .defenses import Defense as Defense
+from .meta import meta_mdp as meta_mdp
+from .models.commitment import commitment_model as commitment_model
+from .models.observation import observation_model as observation_model
+from .reading import build_threat as build_threat
+from .reading import read_policy as read_policy
+from .reading import read_threat as read_threat
+from .simulation import simulate as simulate
+from .threat import Threat as Threat

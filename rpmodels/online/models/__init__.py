@@ -1,0 +1,1 @@
+"""The Pyomo formulations of the NP-hard defenses, one in each file."""

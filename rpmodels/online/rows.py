@@ -1,0 +1,46 @@
+"""What the threat tables have in common: steps, wildcards, and states that have ended."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from rpmodels.files.tables import EVERY, Table
+from rpmodels.mdp.arrays import Integers
+from rpmodels.mdp.model import MDP
+
+Part = TypeVar("Part")
+ANY = "*"
+
+
+def by_step(table: Table | None, mdp: MDP, build: Callable[[Integers, str], Part]) -> list[Part]:
+    """`build(rows, " at step 3")` for each step, or once if no row has a step. Equal steps share a result."""
+    steps = None if table is None else table.rows_by_step(mdp.horizon)
+    if steps is None:
+        return [build(np.arange(0 if table is None else len(table)), "")]
+    built: dict[bytes, Part] = {}
+    for step, rows in enumerate(steps):
+        if rows.tobytes() not in built:
+            built[rows.tobytes()] = build(rows, f" at step {step}")
+    return [built[rows.tobytes()] for rows in steps]
+
+
+def acting(table: Table, mdp: MDP) -> Table:
+    """The table, provided that it names no terminal state in its `state` column."""
+    table.refuse(
+        table.among("state", mdp.terminals),
+        lambda row: (
+            f"{table.cell('state', row)!r} is terminal: play has ended there, so nothing is attacked."
+        ),
+    )
+    return table
+
+
+def replacement_labels(table: Table, known: Sequence[str], kind: str) -> Integers:
+    """The `replacement` column as positions in `known`, with `EVERY` for the wildcard."""
+    found = table.positions("replacement", known, kind, wildcard=ANY)
+    if ANY in known:
+        table.refuse(
+            found == EVERY, lambda _: f"'*' may mean any {kind}, or the one of that name. Rename it."
+        )
+    return found
