@@ -9,6 +9,7 @@ from typing import Any
 
 import rpsolvers
 from rpmodels.errors import require_number
+from rpsolvers.registry import adapter_class
 
 
 class Backend:
@@ -17,7 +18,9 @@ class Backend:
     def __init__(
         self, solver: str = "auto", time_limit: float | None = None, options: rpsolvers.Options | None = None
     ) -> None:
-        self.solver = solver
+        self.solver = solver.lower()
+        if not self.automatic:
+            adapter_class(self.solver)  # a missing solver is an error even on a route that would not call it
         self._interruption = threading.Event()
         self._options = options or rpsolvers.Options()
         limits = [limit for limit in (time_limit, self._options.time_limit) if limit is not None]

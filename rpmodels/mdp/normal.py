@@ -22,12 +22,31 @@ class NormalEquations:
         self._matrix = matrix
         self._transpose = matrix.T.tocsr()
         self._iterate = self._fills_in = fills_in
+        self._of_constant = matrix @ np.ones(matrix.shape[1])
 
     def weighted(self, weights: Floats) -> Callable[[Floats], Floats]:
         """The function from `right` to x, for these weights."""
+        if self._of_constant.max() > 1e-3:
+            return self._solver(weights, pinned=False)
+        # With a discount near 1, B all but annihilates constants. Pin one state, and solve for its value apart.
+        solve = self._solver(weights, pinned=True)
+        offset = solve(weights * self._of_constant)
+        image = self._of_constant - self._matrix @ offset
+        stiffness = image @ (weights * image)
+
+        def deflated(right: Floats) -> Floats:
+            rest = solve(right)
+            return rest + (1 - offset) * (image @ (right - weights * (self._matrix @ rest))) / stiffness
+
+        return deflated
+
+    def _solver(self, weights: Floats, pinned: bool) -> Callable[[Floats], Floats]:
         left = self._transpose.copy()
         left.data *= weights[left.indices]
         normal = left @ self._matrix
+        if pinned:
+            state = normal.diagonal().argmax()
+            normal[state, state] *= 2
         scale = 1 / np.sqrt(np.maximum(normal.diagonal(), 1e-280))
         normal.data *= scale[normal.indices]
         normal.data *= np.repeat(scale, np.diff(normal.indptr))

@@ -1,6 +1,6 @@
 """η: how far each observed reward may be from the one that the attacker wrote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,10 @@ from rpmodels.errors import require_number
 from rpmodels.mdp.arrays import Floats, largest
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.precision import SINGLE, half_units
+from rpmodels.poisoning.target import Target
+
+SOLVER_ERROR = 1e-4
+"""What an inexact attacker may have left in each reward, relative to the largest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,9 @@ class Noise:
     """ρ, the ℓ1 error of a row of transitions."""
     initial: float = 0.0
     """The ℓ1 error of the initial distribution."""
+
+    digits: Floats | None = None
+    """The part of η that rounding explains. `None` if the noise was stated."""
 
     @property
     def exact(self) -> bool:
@@ -38,7 +45,26 @@ def noise_of(mdp: MDP, stated: float | None) -> Noise:
     )
     arithmetic = SINGLE * np.abs(rewards) + 1e-9 * largest(rewards)
     transitions = mdp.discount * mdp.probability_noise * span(mdp) / (2 * (1 - mdp.discount))
-    return Noise(digits + arithmetic + transitions, 0.01, mdp.probability_noise, mdp.initial_noise)
+    digits = digits + transitions
+    return Noise(digits + arithmetic, 0.01, mdp.probability_noise, mdp.initial_noise, digits)
+
+
+def with_solver_error(noise: Noise, mdp: MDP, target: Target, gaps: dict[str, Floats]) -> Noise:
+    """Add the error of the attacker's solver, unless the gaps show that it had none.
+
+    A solver that stops within 1e-8 of the least cost can leave rewards off by the square root of that. An
+    exact attack shows in its smallest gaps: they all agree as closely as the digits allow, and a lone one
+    is a round number.
+    """
+    assert noise.digits is not None
+    explained = 4 * target.spread(noise.digits + target.round_off(mdp.rewards))
+    for kind, gap in gaps.items():
+        error, least = target.weights(kind) * explained, int(gap.argmin())
+        near = gap <= gap[least] * (1 + 1e-5)
+        agree = (gap - error)[near].max() <= (gap + error)[near].min()
+        if agree and (near.sum() > 1 or abs(float(f"{gap[least]:.4g}") - gap[least]) <= error[least]):
+            return noise
+    return replace(noise, rewards=noise.rewards + SOLVER_ERROR * largest(mdp.rewards))
 
 
 def span(mdp: MDP) -> float:

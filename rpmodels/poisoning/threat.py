@@ -8,7 +8,8 @@ from rpmodels.mdp.arrays import Immutable, largest
 from rpmodels.mdp.evaluation import describe
 from rpmodels.mdp.model import MDP
 from rpmodels.poisoning.classes import CostClass
-from rpmodels.poisoning.knowledge import Knowledge, infer
+from rpmodels.poisoning.inference import infer
+from rpmodels.poisoning.knowledge import Knowledge
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from rpmodels.mdp.model import MDP
 from rpmodels.mdp.normal import NormalEquations
 from rpmodels.mdp.planning import optimise
 from rpmodels.poisoning.classes import parse_p
-from rpmodels.poisoning.knowledge import require_discounted, require_margin
+from rpmodels.poisoning.inference import require_discounted, require_margin
 from rpmodels.poisoning.target import Target
 
 LARGEST_LEAD = 1e6

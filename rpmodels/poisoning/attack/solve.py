@@ -142,7 +142,7 @@ def _from_model(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]
 
     report("Solving the attack's Pyomo model")
     model = attack_formulation(problem)
-    solution = backend.solve(model, tolerance=1e-9)
+    solution = backend.solve(model, tolerance=None if problem.p == 2 else 1e-9)
     if solution.x is None:
         return
     values = values_of(model.state_value) * model.unit.value
