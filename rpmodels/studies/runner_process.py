@@ -6,6 +6,7 @@ It is a plain subprocess, so it works from a notebook, an unguarded script or a 
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import multiprocessing
@@ -103,6 +104,7 @@ def supervise(parent: int) -> None:
             for module in request.preload:
                 with suppress(ImportError):  # the runs that need it will say so
                     import_module(module)
+            gc.freeze()  # or each child would copy the libraries' pages while collecting garbage
             with TemporaryDirectory() as scratch:
                 run = _run(request, Path(scratch), parent)
             pickle.dump(run, replies)

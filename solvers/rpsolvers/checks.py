@@ -116,7 +116,9 @@ def _lagrangian_bound(
     corner = np.where(reduced == 0, anchor, corner)
     endless = np.isinf(corner)
     if endless.any():
-        allowance = tolerance * np.maximum(size, floor) + 8 * EPSILON * size.max()
+        # A column of tiny entries has a tiny reduced cost, yet its variable can grow to make up for that.
+        weight = np.minimum(1.0, problem.column_weights)
+        allowance = tolerance * size + weight * (tolerance * floor + 8 * EPSILON * size.max())
         if (np.abs(reduced) > allowance)[endless].any():
             return -sign * np.inf
         corner = np.where(endless, anchor, corner)

@@ -1,18 +1,17 @@
 """Restate a problem so that a solver neither drops nor rejects any of its numbers.
 
 Solvers ignore coefficients below a threshold, refuse those above another, and take large bounds for
-infinite, all without failing. So, row by row:
+infinite, all without failing. So a row with a coefficient out of range is first scaled by a power of two,
+which is exact. What happens to a term that is still tiny beside the rest of its row depends on the purpose:
 
-1. A row with a coefficient out of range is scaled by a power of two, which is exact.
-2. A tiny term on a bounded variable is moved into the row's bounds if it can hardly matter. That
-   enlarges the feasible set, so bounds and proofs of infeasibility stay valid.
-3. The row is scaled up, within reason, to rescue the other tiny terms.
-4. What is still too small is moved into the row's bounds too, which may make them infinite.
+- A continuous optimum is proved by its duals on the original problem. So the row is scaled up, within
+  reason, to rescue the term, and failing that the term is left out.
+- A proof of infeasibility or an integer bound cannot be checked, so it must come from a relaxation. If the
+  variable's range makes the term matter, the variable gets larger units. Otherwise the term is moved into
+  the row's bounds, at the extremes that the variable allows.
 
-Keeping a small term is not enough. Presolve neglects it in one step and counts it in the next, and so can
-cut off a solution at which its row is tight. Such fragile rows can be widened, which is a relaxation too.
-
-The answer is then checked against the original problem.
+Keeping a small term is not enough either. Solvers have been seen to cut off solutions at which its row is
+tight. Such fragile rows can be widened, which is a relaxation too.
 """
 
 from __future__ import annotations
@@ -27,8 +26,10 @@ from rpsolvers.propagation import implied_bounds
 
 LARGEST_COEFFICIENT = 1e12
 LARGEST_BOUND = 1e19
+LARGEST_UNIT = 2.0**16  # for a variable without bounds
 LARGEST_LIFT = 2.0**13
 SMALL = 1e-6
+TINY = 1e-9
 NEGLIGIBLE = 1e-8
 ROUND_OFF = 1e-12
 COST_RANGE = (1e-3, 1e9)
@@ -36,21 +37,20 @@ COST_RANGE = (1e-3, 1e9)
 
 @dataclass(frozen=True)
 class Conditioned:
-    """A minimisation whose feasible set contains the original's.
+    """A minimisation with the same rows and columns as the original.
 
     Attributes:
-        row_scale, cost_scale: The factors applied. ``cost_scale`` is negative for a maximisation.
-        relaxed: Whether the feasible set may be strictly larger.
-        truncated: If a row lost a side to a tiny term on an unbounded variable: the problem with those
-            terms left out instead. It is the better one to solve, but proves nothing by itself.
+        cost_scale, row_scale: The factors applied. ``cost_scale`` is negative for a maximisation.
+        units: The original variables are these multiples of the new ones.
+        altered: Whether a term or a bound was removed.
         fragile: The rows, if any, with a term whose effect is near the solvers' tolerances.
     """
 
     problem: Problem
     cost_scale: float
     row_scale: np.ndarray | float = 1.0
-    relaxed: bool = False
-    truncated: Problem | None = None
+    units: np.ndarray | float = 1.0
+    altered: bool = False
     fragile: np.ndarray | None = None
 
     def widened(self, slack: float) -> Conditioned:
@@ -62,8 +62,11 @@ class Conditioned:
         return replace(self, problem=wider)
 
 
-def condition(problem: Problem, smallest: float) -> Conditioned:
-    """Prepare ``problem`` for a solver that drops coefficients of magnitude ``smallest`` or less."""
+def condition(problem: Problem, smallest: float, *, relax: bool) -> Conditioned:
+    """Prepare ``problem`` for a solver that drops coefficients of magnitude ``smallest`` or less.
+
+    With ``relax``, every point that is feasible stays so.
+    """
     cost_scale = problem.sign * _cost_scale(problem)
     if cost_scale != 1:
         problem = problem.replace(
@@ -75,16 +78,19 @@ def condition(problem: Problem, smallest: float) -> Conditioned:
     conditioned = Conditioned(problem, cost_scale)
     size = problem.magnitudes[0].data
     if size.size and (size.min() < SMALL or size.max() > LARGEST_COEFFICIENT):
-        conditioned = _condition_rows(problem, cost_scale, smallest)
+        units = _column_units(problem) if relax else 1.0
+        smallest = max(smallest, TINY) if relax else smallest
+        conditioned = _condition_rows(_in_units(problem, units), cost_scale, smallest, relax)
+        conditioned = replace(conditioned, units=units)
     opened = _open_huge_bounds(conditioned.problem)
     if opened is conditioned.problem:
         return conditioned
-    return replace(conditioned, problem=opened, relaxed=True, truncated=None)
+    return replace(conditioned, problem=opened, altered=True)
 
 
 def _power_of_two(size: np.ndarray | float) -> np.ndarray:
     """The least power of two that is at least ``size``, kept clear of overflow."""
-    return np.exp2(np.clip(np.ceil(np.log2(size)), -900, 900))
+    return np.exp2(np.clip(np.ceil(np.log2(size)), -1000, 1000))
 
 
 def _cost_scale(problem: Problem) -> float:
@@ -117,7 +123,35 @@ def _row_maximum(values: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray
     return maximum
 
 
-def _condition_rows(problem: Problem, cost_scale: float, smallest: float) -> Conditioned:
+def _column_units(problem: Problem) -> np.ndarray:
+    """Larger units for each continuous variable whose range makes a small coefficient matter."""
+    size, columns = problem.magnitudes[0].data, problem.matrix.indices
+    extent = np.abs(implied_bounds(problem)).max(axis=0)
+    if problem.integer is not None:
+        extent[problem.integer] = 0.0
+    rows = np.repeat(np.arange(problem.rows), np.diff(problem.matrix.indptr))
+    size = size / np.minimum(1.0, _row_maximum(size, rows, problem.rows))[rows]  # as the row will be scaled
+    matters = (size < SMALL) & (size * extent[columns] > SMALL)
+    matters &= np.isfinite(extent[columns]) | (size * LARGEST_UNIT > SMALL)
+    units = np.ones(problem.columns)
+    np.maximum.at(units, columns[matters], _power_of_two(2 * SMALL / size[matters]))
+    return units
+
+
+def _in_units(problem: Problem, units: np.ndarray | float) -> Problem:
+    if np.all(units == 1):
+        return problem
+    stretch = sparse.diags_array(units)
+    return problem.replace(
+        cost=problem.cost * units,
+        matrix=problem.matrix @ stretch,
+        hessian=None if problem.hessian is None else stretch @ problem.hessian @ stretch,
+        lower=problem.lower / units,
+        upper=problem.upper / units,
+    )
+
+
+def _condition_rows(problem: Problem, cost_scale: float, smallest: float, relax: bool) -> Conditioned:
     matrix, count = problem.matrix, problem.rows
     rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
     size = np.abs(matrix.data)
@@ -128,35 +162,26 @@ def _condition_rows(problem: Problem, cost_scale: float, smallest: float) -> Con
     scale = np.where(largest > LARGEST_COEFFICIENT, 2.0**20 / _power_of_two(largest), scale)
     size = size * scale[rows]
 
-    tiny = size <= smallest
-    needed = _power_of_two(np.maximum(1.01 * smallest / np.maximum(size, 1e-200), 1.0))
-    liftable = needed <= np.minimum(LARGEST_LIFT, LARGEST_COEFFICIENT / (2 * largest * scale))[rows]
-    domain = np.array([problem.lower, problem.upper])[:, matrix.indices]
-    if np.isinf(domain[:, tiny & ~liftable]).any():
-        domain = np.array(implied_bounds(problem))[:, matrix.indices]
-    reach = size * np.abs(domain).max(axis=0)
+    domain = np.array(implied_bounds(problem) if relax else (problem.lower, problem.upper))[:, matrix.indices]
+    extent = np.abs(domain).max(axis=0)
+    tiny = (size <= smallest) | (relax & (size < SMALL) & np.isinf(extent))
+    reach = np.maximum(size, 1e-200) * extent
     negligible = reach <= NEGLIGIBLE / np.maximum(1, np.bincount(rows, tiny, count))[rows]
-    rescued = tiny & liftable & ~negligible
+    needed = _power_of_two(np.maximum(1.01 * smallest / np.maximum(size, 1e-200), 1.0))
+    room = np.minimum(LARGEST_LIFT, LARGEST_COEFFICIENT / (2 * largest * scale))
+    rescued = tiny & ~negligible & (needed <= room[rows]) & (not relax)
     scale *= np.maximum(1.0, _row_maximum(needed[rescued], rows[rescued], count))
 
-    moved = tiny & ~rescued
-    data = matrix.data * scale[rows]
-    ends = data[moved] * domain[:, moved]
-    truncated = problem.replace(
-        matrix=sparse.csr_array((np.where(moved, 0.0, data), matrix.indices, matrix.indptr), matrix.shape),
-        row_lower=problem.row_lower * scale,
-        row_upper=problem.row_upper * scale,
-    )
-    relaxation = truncated.replace(
-        row_lower=truncated.row_lower - np.bincount(rows[moved], ends.max(axis=0), count),
-        row_upper=truncated.row_upper - np.bincount(rows[moved], ends.min(axis=0), count),
-    )
+    removed = tiny & ~rescued
+    data = np.where(removed, 0.0, matrix.data * scale[rows])
+    row_lower, row_upper = problem.row_lower, problem.row_upper
+    if relax:
+        ends = matrix.data[removed] * domain[:, removed]
+        row_lower = row_lower - np.bincount(rows[removed], ends.max(axis=0), count)
+        row_upper = row_upper - np.bincount(rows[removed], ends.min(axis=0), count)
+    kept = sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    restated = problem.replace(matrix=kept, row_lower=row_lower * scale, row_upper=row_upper * scale)
     fragile = np.bincount(rows, (size < SMALL) & (reach > ROUND_OFF), count) > 0
     return Conditioned(
-        relaxation,
-        cost_scale,
-        scale,
-        relaxed=bool(moved.any()),
-        truncated=truncated if (moved & ~negligible).any() else None,
-        fragile=fragile if fragile.any() else None,
+        restated, cost_scale, scale, altered=bool(removed.any()), fragile=fragile if fragile.any() else None
     )

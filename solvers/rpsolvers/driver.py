@@ -20,7 +20,8 @@ from rpsolvers.registry import adapter_class, automatic
 from rpsolvers.solution import Solution, Status
 from rpsolvers.verdict import judge
 
-LEAST_SLACK = 2e-7
+INTEGER_TOLERANCE = 1e-6
+FRAGILE_TOLERANCE = 1e-7  # below this, HiGHS still cuts off solutions of a widened problem
 
 
 class Driver:
@@ -81,28 +82,34 @@ class Driver:
             return judge(problem, Answer(outcome, np.zeros(0), np.zeros(problem.rows)), options)
         if _has_empty_range(problem):
             return judge(problem, Answer(Outcome.INFEASIBLE), options)
-        conditioned = condition(problem, self._adapter.smallest_coefficient)
-        native = _in_solver_units(options, conditioned)
-        if problem.integer is None:
-            # A continuous optimum is proved by its duals, so it does not matter how it was found.
-            answer = self._run(conditioned.truncated or conditioned.problem, kept, native, None)
-            solution = judge(problem, _in_caller_units(answer, conditioned), options)
-            if _is_settled(answer, solution, conditioned):
-                return solution
-            answer = self._run(conditioned.widened(LEAST_SLACK).problem, None, native, None)
-        else:
-            # An integer bound cannot be checked, so it has to come from a relaxation that is safe to solve.
-            if conditioned.fragile is not None:
-                native = replace(native, tolerance=max(native.tolerance or 1e-6, LEAST_SLACK / 2))
-                conditioned = conditioned.widened(2 * (native.tolerance or 0.0))
-            answer = self._run(conditioned.problem, kept, native, start)
+        if problem.integer is not None:
+            return self._solve_relaxation(problem, kept, options, start)
+        conditioned = condition(problem, self._adapter.smallest_coefficient, relax=False)
+        answer = self._run(conditioned.problem, kept, _in_solver_units(options, conditioned), None)
+        solution = judge(problem, _in_caller_units(answer, conditioned), options)
+        if _is_settled(answer, solution, conditioned):
+            return solution
+        return self._solve_relaxation(problem, None, options, None)
 
+    def _solve_relaxation(
+        self, problem: Problem, kept: np.ndarray | None, options: Options, start: np.ndarray | None
+    ) -> Solution:
+        """The route for whatever duals cannot prove: integer bounds, and the lack of an optimum."""
+        conditioned = condition(problem, self._adapter.smallest_coefficient, relax=True)
+        native = _in_solver_units(options, conditioned)
+        if conditioned.fragile is not None:
+            usual = FRAGILE_TOLERANCE if problem.integer is None else INTEGER_TOLERANCE
+            tolerance = max(options.tolerance or usual, FRAGILE_TOLERANCE)
+            conditioned, native = conditioned.widened(2 * tolerance), replace(native, tolerance=tolerance)
+        answer = self._run(
+            conditioned.problem, kept, native, None if start is None else start / conditioned.units
+        )
         if answer.outcome is Outcome.NO_OPTIMUM:
-            answer = self._infeasible_or_unbounded(conditioned.widened(LEAST_SLACK), native)
+            answer = self._infeasible_or_unbounded(conditioned, native)
         solution = judge(problem, _in_caller_units(answer, conditioned), options)
         if solution.status is Status.UNKNOWN and answer.outcome is not Outcome.STOPPED:
             reason = answer.detail if answer.outcome is Outcome.FAILED else "its answer violates the model"
-            raise self._failure(problem, reason)
+            raise self._failure(problem, reason, conditioned)
         return solution
 
     def _infeasible_or_unbounded(self, conditioned: Conditioned, options: Options) -> Answer:
@@ -113,9 +120,9 @@ class Driver:
             return Answer(Outcome.INFEASIBLE)
         if point.outcome is not Outcome.SOLVED:
             return Answer(point.outcome, detail=point.detail)
-        if conditioned.relaxed:
-            return Answer(Outcome.FAILED, detail="it is unbounded without the numbers that it cannot hold")
-        rays = condition(recession_problem(problem), self._adapter.smallest_coefficient)
+        if conditioned.altered:
+            return Answer(Outcome.FAILED, detail="it is unbounded without them")
+        rays = condition(recession_problem(problem), self._adapter.smallest_coefficient, relax=False)
         ray = self._run(rays.problem, None, options, None)
         self._loaded = None
         if ray.outcome is Outcome.STOPPED:
@@ -144,19 +151,22 @@ class Driver:
         self._iterations += answer.iterations
         return answer
 
-    def _failure(self, problem: Problem, reason: str) -> SolverError:
-        size = np.abs(problem.matrix.data)
-        spread = f" Its coefficients range from {size.min():.0e} to {size.max():.0e}." if size.size else ""
-        return SolverError(
-            f"{self.name} failed on the {problem.kind} {problem.name or 'model'}: {reason}.{spread} "
-            "Try another solver, or rescale the model."
+    def _failure(self, problem: Problem, reason: str, conditioned: Conditioned) -> SolverError:
+        subject = f"the {problem.kind} {problem.name or 'model'}"
+        if not conditioned.altered:
+            return SolverError(f"{self.name} failed on {subject}: {reason}. Try another solver.")
+        size = np.abs(problem.matrix.data) if problem.nonzeros else np.ones(1)
+        return UnsupportedModelError(
+            f"{self.name} cannot settle {subject}, which depends on numbers beyond its range: {reason}. "
+            f"The coefficients run from {size.min():.0e} to {size.max():.0e}. "
+            "Rescale the model, and give its variables finite bounds of moderate size."
         )
 
 
 def _is_settled(answer: Answer, solution: Solution, conditioned: Conditioned) -> bool:
     """Whether a continuous solve needs no second, cold attempt on a wider problem."""
     if answer.outcome is Outcome.INFEASIBLE:
-        return conditioned.truncated is None and conditioned.fragile is None
+        return not conditioned.altered and conditioned.fragile is None
     return answer.outcome is Outcome.STOPPED or (answer.outcome is Outcome.SOLVED and solution.x is not None)
 
 
@@ -177,14 +187,15 @@ def _in_solver_units(options: Options, conditioned: Conditioned) -> Options:
         None if level is None or math.isinf(level) else scale * level
         for level in (options.cutoff, options.stop_at)
     )
-    absolute_gap = options.absolute_gap and abs(scale) * options.absolute_gap
+    absolute_gap = options.absolute_gap and min(abs(scale), 1.0) * options.absolute_gap
     return replace(options, cutoff=cutoff, stop_at=stop_at, absolute_gap=absolute_gap)
 
 
 def _in_caller_units(answer: Answer, conditioned: Conditioned) -> Answer:
     duals = None if answer.duals is None else answer.duals * (conditioned.row_scale / conditioned.cost_scale)
     bound = answer.bound if abs(answer.bound) < 1e20 else -math.inf  # each solver has its own infinity
-    return Answer(answer.outcome, answer.x, duals, bound / conditioned.cost_scale)
+    x = None if answer.x is None else answer.x * conditioned.units
+    return Answer(answer.outcome, x, duals, bound / conditioned.cost_scale)
 
 
 def _is_update(old: Problem, new: Problem, kept: np.ndarray) -> bool:

@@ -45,8 +45,8 @@ class Problem:
         state = vars(self)
         if "matrix" in given:
             state["matrix"] = _frozen_matrix(given.pop("matrix"), "matrix")
-            state.pop("transpose", None)
-            state.pop("magnitudes", None)
+            for cached in ("transpose", "magnitudes", "column_weights"):
+                state.pop(cached, None)
         rows, columns = self.matrix.shape
         for field, value in given.items():
             if field in ("row_lower", "row_upper"):
@@ -93,6 +93,12 @@ class Problem:
         """The absolute values of the matrix, and their transpose."""
         absolute = abs(self.matrix)
         return absolute, absolute.T
+
+    @cached_property
+    def column_weights(self) -> np.ndarray:
+        """The ℓ1 norm of each column of the matrix, or 1 for an empty one."""
+        norms = np.bincount(self.matrix.indices, np.abs(self.matrix.data), self.columns)
+        return np.where(norms > 0, norms, 1.0)
 
     def objective(self, x: np.ndarray) -> float:
         curvature = 0.0 if self.hessian is None else x @ (self.hessian @ x) / 2

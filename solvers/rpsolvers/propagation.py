@@ -15,6 +15,8 @@ def implied_bounds(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
     In a row a·x ≤ b, the term a[j]·x[j] is at most b minus the least that the other terms can add up to.
     """
+    if np.isfinite(problem.lower).all() and np.isfinite(problem.upper).all():
+        return problem.lower, problem.upper
     matrix = problem.matrix.tocoo()
     rows = np.concatenate([matrix.row, matrix.row + problem.rows])
     columns = np.tile(matrix.col, 2)

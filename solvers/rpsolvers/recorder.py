@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rpsolvers.options import Options
     from rpsolvers.problem import Problem
     from rpsolvers.solution import Solution
 
@@ -25,6 +26,7 @@ class Record:
 
     model: Any = field(repr=False)
     problem: Problem
+    options: Options
     solution: Solution
     compile_seconds: float
     variables: Sequence[Any] = field(default=(), repr=False)

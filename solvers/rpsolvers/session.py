@@ -58,12 +58,13 @@ class Session:
         name = automatic(problem.kind) if self.solver == "auto" else self.solver
         if self._driver is None or self._driver.name != name:
             self._driver = Driver(name)
-        solution = self._driver.solve(problem, self._kept, self.options.updated(options), self._start(start))
+        options = self.options.updated(options)
+        solution = self._driver.solve(problem, self._kept, options, self._start(start))
         self._kept = np.arange(problem.rows)
         if self._compiler is not None:
             self._compiler.load(solution.x, solution.duals)
         for listener in listeners.get():
-            listener.append(self._record(solution))
+            listener.append(self._record(options, solution))
         self._compile_seconds = 0.0
         return solution
 
@@ -99,11 +100,12 @@ class Session:
             raise ValueError(f"start needs one value for each of the {self._problem.columns} columns")
         return None if np.isnan(values).all() else np.clip(values, self._problem.lower, self._problem.upper)
 
-    def _record(self, solution: Solution) -> Record:
+    def _record(self, options: Options, solution: Solution) -> Record:
         compiler = self._compiler
         return Record(
             model=compiler.model if compiler else self._problem,
             problem=self._problem,
+            options=options,
             solution=solution,
             compile_seconds=self._compile_seconds,
             variables=compiler.variables if compiler else (),

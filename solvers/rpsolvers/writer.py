@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -50,8 +51,9 @@ def write_model(model: Any, path: str | PathLike[str]) -> None:
         return labels.get(id(component), "ONE_VAR_CONSTANT")
 
     if file_format == "lp":
-        with path.open("w", encoding="ascii") as stream:
-            LPWriter().write(flat, stream, labeler=labeler)
+        text = io.StringIO()
+        LPWriter().write(flat, text, labeler=labeler)
+        path.write_text(text.getvalue().replace(" ^ 2", " ^2"), encoding="ascii")  # as SCIP wants squares
     else:
         ProblemWriter_mps()(flat, str(path), lambda capability: True, {"labeler": labeler})
 

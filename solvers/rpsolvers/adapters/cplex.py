@@ -107,6 +107,8 @@ class Cplex(Adapter):
     def _answer(self, problem: Problem) -> Answer:
         solution = self._cplex.solution
         status = solution.status[solution.get_status()]
+        # CPLEX catches Ctrl-C itself while it runs.
+        self.interrupt.pressed |= status in ("abort_user", "MIP_abort_feasible", "MIP_abort_infeasible")
         otherwise = Outcome.STOPPED if "abort" in status or "limit" in status else Outcome.FAILED
         outcome = OUTCOMES.get(status.removeprefix("MIP_"), otherwise)
         exists = solution.get_solution_type() != solution.type.none

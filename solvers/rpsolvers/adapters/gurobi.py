@@ -66,14 +66,14 @@ class Gurobi(Adapter):
     def load(self, problem: Problem) -> None:
         self._model: Any = gurobipy.Model(env=_environment())
         self._settings: dict[str, Any] = {}
-        kinds = GRB.CONTINUOUS
+        kinds: Any = GRB.CONTINUOUS
         if problem.integer is not None:
             kinds = np.where(problem.integer, GRB.INTEGER, GRB.CONTINUOUS)
         self._variables = self._model.addMVar(
             problem.columns, problem.lower, problem.upper, vtype=kinds
         ).tolist()
         self._model.update()
-        curvature = None if problem.hessian is None else problem.hessian / 2
+        curvature: Any = None if problem.hessian is None else problem.hessian / 2
         self._model.setMObjective(curvature, problem.cost, problem.offset, sense=GRB.MINIMIZE)
         self._rows: list[Any] = []
         self._twins: list[Any] = []

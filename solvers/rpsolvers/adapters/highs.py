@@ -16,8 +16,8 @@ from rpsolvers.interrupts import Interrupt
 from rpsolvers.options import Options
 from rpsolvers.problem import Problem
 
-_Status = highspy.HighsModelStatus
-_Callback = highspy.cb.HighsCallbackType
+_Status: Any = highspy.HighsModelStatus
+_Callback: Any = highspy.cb.HighsCallbackType
 OUTCOMES = {
     _Status.kOptimal: Outcome.SOLVED,
     _Status.kInfeasible: Outcome.INFEASIBLE,
@@ -54,7 +54,7 @@ class Highs(Adapter):
         self._highs.setOptionValue("output_flag", False)
         self._settings: dict[str, Any] = {}
 
-        def listen(kind: int, message: str, output: Any, reply: Any, data: Any) -> None:
+        def listen(kind: Any, message: str, output: Any, reply: Any, data: Any) -> None:
             if kind == int(_Callback.kCallbackLogging):
                 sys.stderr.write(message)
             else:
@@ -152,7 +152,7 @@ class Highs(Adapter):
             "qp_regularization_value": 0.0,  # the default moves the optimum
         }
         settings = {
-            "log_to_console": options.log,  # the callback takes the console's place
+            "log_to_console": False,  # the log goes to the callback alone
             "output_flag": options.log,
             "threads": options.threads,
             "random_seed": options.seed,

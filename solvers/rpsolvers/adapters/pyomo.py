@@ -56,7 +56,7 @@ class PyomoSolver(Adapter):
 
     def load(self, problem: Problem) -> None:
         self._model = to_pyomo(problem)
-        if problem.integer is None:
+        if problem.integer is None and "scip" not in self.name:  # its interfaces fail if asked for duals
             self._model.dual = environ.Suffix(direction=environ.Suffix.IMPORT)
 
     def run(self, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
@@ -77,7 +77,7 @@ class PyomoSolver(Adapter):
         if has_point:
             x = np.array([variable.value for variable in model.x.values()], dtype=float)
             x = np.where(np.isnan(x), np.clip(0.0, problem.lower, problem.upper), x)
-        if has_point and problem.integer is None and len(model.dual):
+        if has_point and len(model.component("dual") or ()):
             duals = np.zeros(problem.rows)
             duals[list(model.rows)] = [model.dual.get(row, 0.0) for row in model.rows.values()]
         bound = results.problem.lower_bound
