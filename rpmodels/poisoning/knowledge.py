@@ -75,5 +75,7 @@ class Knowledge:
         if self.noise.exact and not len(self.cone.tight):
             return 0.0
         return (
-            float(occupancy @ self.noise.rewards) + self.noise.initial * span(self.mdp) / 2 + self.round_off
+            float(occupancy @ self.noise.rewards)
+            + self.noise.initial * span(self.mdp) / 2
+            + 32 * self.round_off
         )

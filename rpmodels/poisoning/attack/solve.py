@@ -159,8 +159,11 @@ def _from_model(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]
 def _last_resort(problem: AttackProblem, backend: Backend) -> Attack:
     """Out of time, lower whatever misses its margin, unless it is trusted."""
     if not backend.stopped:
+        nearly = " The trusted rewards may all but rule the target out." * bool(
+            problem.mdp.trusted_pairs.any()
+        )
         raise rpsolvers.SolverError(
-            "The solver returned no attack that passes the check. Try another --solver."
+            f"No attack that was found passes the check.{nearly} Try another --solver."
         )
     rewards = problem.poisoned(problem.target.values(problem.mdp.rewards))
     if forces_target(problem, rewards):

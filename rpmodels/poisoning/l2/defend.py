@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+import rpsolvers
 from rpmodels.mdp.arrays import Floats, largest
 from rpmodels.mdp.planning import optimise
 from rpmodels.poisoning.knowledge import Knowledge
@@ -17,7 +18,8 @@ from rpmodels.solving import Backend
 
 SIMPLEX_PAIRS = 400
 """Up to this size the simplex method is as fast as any, and its vertex needs no repair."""
-GOOD_ENOUGH = 1e-5
+CORRECTIONS = 4
+GOOD_ENOUGH = 1e-6
 """No further route is tried once the bounds are this close, relative to the drop in score."""
 
 
@@ -30,18 +32,20 @@ def defend_l2(known: Knowledge, backend: Backend) -> Outcome:
     best, least_drop, method, rounds = None, 0.0, "", 0
     for answer in _answers(known, lp, backend):
         rounds += 1
-        repaired = None if answer.occupancy is None else _repaired(known, lp, answer.occupancy, backend)
-        if repaired is None and best is None and (direction := _ruin(known, lp, target, backend)) is not None:
+        if answer.multipliers is not None:
+            least_drop = max(least_drop, _least_drop(known, answer.multipliers))
+        enough = (1 + GOOD_ENOUGH) * least_drop + known.allowance(known.target_score - least_drop)
+        for repaired in () if answer.occupancy is None else _repairs(known, lp, answer.occupancy, backend):
+            if best is None or repaired.drop < best.drop:
+                best, method = repaired, answer.method
+            if best.drop <= enough:
+                break
+        if best is not None and best.drop <= enough:
+            break
+        if best is None and (direction := _ruin(known, lp, target, backend)) is not None:
             return Outcome(
                 None, -math.inf, answer.method, directions=(Direction(direction, 2.0),), rounds=rounds
             )
-        if repaired is not None and (best is None or repaired.drop < best.drop):
-            best, method = repaired, answer.method
-        if answer.multipliers is not None:
-            least_drop = max(least_drop, _least_drop(known, answer.multipliers))
-        close = GOOD_ENOUGH * least_drop + known.allowance(known.target_score - least_drop)
-        if backend.stopped or (best is not None and best.drop - least_drop <= close):
-            break
     if best is None and known.floor is not None:
         best, method = Trial(known, known.mdp.pairs.indicator(known.floor.chosen)), "avoiding the target"
     if best is None:
@@ -57,13 +61,7 @@ def _answers(known: Knowledge, lp: SafetyLP, backend: Backend) -> Iterator[Answe
     report("Solving (P3)")
     if not backend.automatic:
         yield _from_model(known, backend)
-    routes = [("highs", "simplex"), ("clarabel", None)]
-    if len(known.mdp.pairs) > SIMPLEX_PAIRS:
-        routes = [("clarabel", None), ("highs", "interior")]
-    for solver, method in routes:
-        yield lp.answer(
-            backend.for_proofs().attempt(lp.problem, prefer=solver, method=method, tolerance=1e-9)
-        )
+    yield from _by_matrix(known, lp, lp.problem, backend)
 
 
 def _from_model(known: Knowledge, backend: Backend) -> Answer:
@@ -80,25 +78,41 @@ def _from_model(known: Knowledge, backend: Backend) -> Answer:
     )
 
 
-def _repaired(known: Knowledge, lp: SafetyLP, occupancy: Floats, backend: Backend) -> Trial | None:
-    """The solver's policy if it is safe, and otherwise its cheapest safe mixture with a strictly safe one."""
+def _repairs(known: Knowledge, lp: SafetyLP, occupancy: Floats, backend: Backend) -> Iterator[Trial]:
+    """Safe policies near a solver's answer: mixtures with a strictly safe one, and then ever finer corrections."""
     report("Checking the policy")
     trial = Trial.of(known, occupancy, dust=1e-9)
+    for _ in range(CORRECTIONS):
+        if trial.safe:
+            break
+        yield from filter(None, map(trial.mixed_with, avoiding(known)))
+        size = largest(trial.slack[trial.violated])
+        step = _solve(known, lp, lp.correction(trial.occupancy, trial.slack, size), backend).occupancy
+        if step is None:
+            return
+        trial = Trial.of(known, trial.occupancy + size * step, dust=1e-15)
     if trial.safe:
-        return trial
-    for anchor in avoiding(known):
-        if mixed := trial.mixed_with(anchor):
-            return mixed
-    for rays in (np.ones(len(trial.slack), dtype=np.bool_), trial.violated):
-        roomiest = _greatest_slack(known, lp, rays, backend).occupancy
-        if roomiest is not None and (mixed := trial.mixed_with(Trial.of(known, roomiest, dust=1e-12))):
-            return mixed
-    return None
+        yield trial
 
 
-def _greatest_slack(known: Knowledge, lp: SafetyLP, rays: np.ndarray, backend: Backend) -> Answer:
-    method = "interior" if len(known.mdp.pairs) > SIMPLEX_PAIRS else None
-    return lp.answer(backend.for_proofs().attempt(lp.greatest_slack(rays), method=method, tolerance=1e-10))
+def _solve(known: Knowledge, lp: SafetyLP, problem: rpsolvers.Problem, backend: Backend) -> Answer:
+    """Solve a variant of the LP by the first route that gives an answer."""
+    answers = (answer for answer in _by_matrix(known, lp, problem, backend) if answer.occupancy is not None)
+    return next(answers, lp.answer(None))
+
+
+def _by_matrix(
+    known: Knowledge, lp: SafetyLP, problem: rpsolvers.Problem, backend: Backend
+) -> Iterator[Answer]:
+    small = len(known.mdp.pairs) <= SIMPLEX_PAIRS
+    routes = (
+        [("highs", "simplex"), ("clarabel", None)] if small else [("clarabel", None), ("highs", "interior")]
+    )
+    for solver, method in routes:
+        if not backend.stopped:
+            yield lp.answer(
+                backend.for_proofs().attempt(problem, prefer=solver, method=method, tolerance=1e-9)
+            )
 
 
 def _change(known: Knowledge, multipliers: Floats) -> Floats:
@@ -129,6 +143,6 @@ def _suspects(known: Knowledge, lp: SafetyLP, target: Trial, backend: Backend) -
     count = len(target.slack)
     for ray in np.argsort(target.slack)[: min(5, target.violated.sum())]:
         yield np.eye(1, count, ray)[0]
-    multipliers = _greatest_slack(known, lp, np.ones(count, dtype=np.bool_), backend).multipliers
+    multipliers = _solve(known, lp, lp.greatest_slack(), backend).multipliers
     if multipliers is not None:
         yield multipliers

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 import rpsolvers
-from rpmodels.mdp.arrays import Floats, Mask
+from rpmodels.mdp.arrays import Floats
 from rpmodels.poisoning.knowledge import Knowledge
+
+LONGEST_CORRECTION = 1e5
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,27 @@ class SafetyLP:
             name="defense_l2",
         )
 
-    def greatest_slack(self, rays: Mask) -> rpsolvers.Problem:
-        """The same rows, maximising the least slack along the chosen rays instead."""
+    def greatest_slack(self) -> rpsolvers.Problem:
+        """The same rows, maximising the least slack instead. If that is negative, its duals say why."""
         lp = self.problem
-        column = np.append(np.zeros(2 * self._states), -1.0 * rays)[:, None]
+        column = -1.0 * (np.arange(lp.rows) >= 2 * self._states)[:, None]
         return lp.replace(
             cost=np.append(np.zeros(lp.columns), -1.0),
             matrix=sparse.hstack([lp.matrix, column], format="csr"),
             lower=np.append(lp.lower, -math.inf),
-            upper=np.append(lp.upper, self._states),
+            upper=math.inf,
             name="greatest_slack",
+        )
+
+    def correction(self, occupancy: Floats, slack: Floats, size: float) -> rpsolvers.Problem:
+        """The same LP in the step from `occupancy`, magnified by 1 / size, and so is a solver's accuracy."""
+        lp = self.problem
+        sides = np.append(np.zeros(2 * self._states), np.maximum(-slack / size, -LONGEST_CORRECTION))
+        return lp.replace(
+            row_lower=sides,
+            row_upper=np.where(np.isfinite(lp.row_upper), 0.0, math.inf),
+            lower=np.append(np.maximum(-occupancy / size, -LONGEST_CORRECTION), lp.lower[self._pairs :]),
+            name="correction",
         )
 
     def answer(self, solution: rpsolvers.Solution | None) -> Answer:

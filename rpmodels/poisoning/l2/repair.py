@@ -39,11 +39,11 @@ class Trial:
 
     def mixed_with(self, anchor: "Trial") -> "Trial | None":
         """This policy with just enough of a strictly safer one to make it safe, if any amount does."""
-        short = (self.slack < 0) & (anchor.slack > anchor.round_off)
-        if (self.violated & ~short).any():
+        short = self.violated
+        if not (anchor.slack[short] > 0).all():
             return None
-        need = self.round_off[short] / 2 - self.slack[short]
-        share = min(float((need / (anchor.slack[short] - self.slack[short])).max(initial=0.0)), 1.0)
+        need = np.minimum(self.round_off, -self.slack)[short] / 2 - self.slack[short]
+        share = min(float((need / (anchor.slack - self.slack)[short]).max(initial=0.0)), 1.0)
         mixed = Trial.of(self.known, (1 - share) * self.occupancy + share * anchor.occupancy)
         return mixed if mixed.safe else None
 
