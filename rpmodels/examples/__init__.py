@@ -2,8 +2,9 @@
 
 # Not lazy: a module imported later would replace the function of the same name.
 from rpmodels.examples.example import Example
+from rpmodels.examples.maze import maze
 from rpmodels.examples.operations import inventory, queue
 from rpmodels.examples.paper import chain, gridworld, navigation
 from rpmodels.examples.synthetic import garnet, grid
 
-__all__ = ["Example", "chain", "garnet", "grid", "gridworld", "inventory", "navigation", "queue"]
+__all__ = ["Example", "chain", "garnet", "grid", "gridworld", "inventory", "maze", "navigation", "queue"]

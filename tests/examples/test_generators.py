@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from rpmodels.mdp.evaluation import plan
 from tests.files.samples import assert_identical, contents, meaning
 
 DATA = Path(__file__).parents[2] / "data"
-GENERATORS = ["chain", "navigation", "gridworld", "garnet", "grid", "inventory", "queue"]
+GENERATORS = ["chain", "navigation", "gridworld", "garnet", "grid", "inventory", "queue", "maze"]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +106,11 @@ def test_the_command_writes_the_instance_and_can_be_rerun(tmp_path, name):
     mdp = rp.read_mdp(tmp_path)
     assert json.loads(result.stdout)["states"] == len(mdp.states)
     assert_identical(mdp, getattr(rp.examples, name)().mdp)
+
+
+def test_importing_a_module_does_not_hide_its_generator():
+    import_module("rpmodels.examples.maze")
+    assert all(callable(getattr(rp.examples, name)) for name in rp.examples.__all__)
 
 
 def test_without_out_nothing_is_written(tmp_path, monkeypatch):
