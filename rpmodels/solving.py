@@ -59,8 +59,11 @@ class Backend:
     def options(self, **wanted: Any) -> rpsolvers.Options:
         """Options for the next solve. What the user set comes before what the caller wants."""
         limit = min(self.remaining, wanted.pop("time_limit", math.inf))
+        native = {**wanted.pop("native", {}), **self._options.native}
         unset = {name: value for name, value in wanted.items() if getattr(self._options, name) is None}
-        return replace(self._options, time_limit=limit if math.isfinite(limit) else None, **unset)
+        return replace(
+            self._options, time_limit=limit if math.isfinite(limit) else None, native=native, **unset
+        )
 
     def session(self, model: Any, prefer: str = "auto") -> rpsolvers.Session:
         """Open a model for `solve`, to keep re-solves warm. `prefer` is the solver that `auto` takes."""

@@ -37,6 +37,10 @@ class Flow:
         self.source = frozen((1 - discount) * initial[:count] + discount * self.shared)
 
     @cached_property
+    def transpose(self) -> sparse.csc_array:
+        return self.matrix.T
+
+    @cached_property
     def fills_in(self) -> bool:
         """Whether factorisations over these states are nearly dense."""
         return fills_in(self._by_state(np.ones(len(self.pairs)), self.moves))

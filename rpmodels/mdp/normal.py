@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import cg
 
@@ -61,8 +62,7 @@ class NormalEquations:
                 if not unfinished:
                     return scale * solution
                 self._iterate = False
-            solution = direct()(goal)
-            return scale * (solution + direct()(goal - normal @ solution))
+            return scale * direct()(goal)
 
         return solve
 
@@ -86,16 +86,11 @@ class NormalEquations:
         order, place, width = self._band
         rows, columns = place[np.repeat(np.arange(size), np.diff(normal.indptr))], place[normal.indices]
         lower = rows >= columns
-        shift = 1e-14
-        while True:
+        for shift in np.geomspace(1e-14, 1, 8):  # round-off can make a singular matrix indefinite
             band = np.zeros((width, size), order="F")
             band[(rows - columns)[lower], columns[lower]] = normal.data[lower]
             band[0] += shift
-            try:
-                factor = linalg.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
-            except linalg.LinAlgError:  # round-off made a singular matrix indefinite
-                shift *= 100
-            else:
-                return lambda goal: linalg.cho_solve_banded((factor, True), goal[order], check_finite=False)[
-                    place
-                ]
+            factor, indefinite = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
+            if not indefinite:
+                break
+        return lambda goal: lapack.dpbtrs(factor, goal[order], lower=1)[0][place]

@@ -46,7 +46,7 @@ class Target:
     def complete(self, others: Floats) -> Floats:
         """The w with Bᵀw = 0 that equals `others` off T."""
         flow = np.where(self.mask, 0.0, others)
-        flow[self.chosen] = -self.system.solve(self.flow.matrix.T @ flow, transposed=True)
+        flow[self.chosen] = -self.system.solve(self.flow.transpose @ flow, transposed=True)
         return flow
 
     def rays(self, pairs: Integers) -> Floats:

@@ -59,6 +59,15 @@ class CentralPath:
     def products(self, point: Point) -> float:
         return float(point.y @ point.s + (point.z * self.free) @ point.t)
 
+    def error(self, point: Point) -> float:
+        """The relative duality gap, plus the largest change of a trusted reward."""
+        problem, (_, unit, demand) = self.problem, self.problem.frame
+        change = demand - self.matrix @ point.x
+        change = np.where(problem.target.mask, change, np.maximum(change, 0.0))
+        cost = unit * norm(change[~problem.mdp.trusted_pairs], problem.p)
+        gap = abs(1 - problem.lower_bound(self.per_pair(point.y)) / cost) if cost else 1.0
+        return gap + largest(change[problem.mdp.trusted_pairs])
+
     def advance(self, point: Point) -> Point:
         t, s, y, z = point.t, point.s, point.y, point.z
         w = y + z
@@ -107,24 +116,22 @@ def _longest(point: Point, move: Point) -> float:
 
 def barrier(problem: AttackProblem, backend: Backend) -> tuple[Floats, Floats]:
     """The values V of the cheapest attack, and its multipliers w."""
-    origin, unit, demand = problem.frame
+    origin, unit, _ = problem.frame
     path = CentralPath(problem)
-    point = path.start()
-    counted = ~problem.mdp.trusted_pairs
-    best_error, best, stalled = np.inf, point, 0
+    best = point = path.start()
+    best_error, stalled = np.inf, 0
+    accuracy = 1e-11 if problem.p in (1, np.inf) else 1e-13  # an LP's answer converges with its cost
     for iteration in range(150):
         report("Newton's method on the central path", iteration)
         with np.errstate(all="ignore"):
             point = path.advance(point)
-        change = demand - path.matrix @ point.x
-        change = np.where(problem.target.mask, change, np.maximum(change, 0.0))
-        cost = norm(change[counted], problem.p)
-        error = abs(1 - problem.lower_bound(path.per_pair(point.y)) / (unit * cost)) + largest(
-            change[~counted]
-        )
+        if path.products(point) > 1e-5 * (path.free * point.t) @ point.y and not backend.stopped:
+            best = point if best_error == np.inf else best
+            continue
+        error = path.error(point)
         stalled = 0 if error < 0.8 * best_error else stalled + 1
         if error < best_error:
             best_error, best = error, point
-        if not error > 1e-13 or stalled > (2 if best_error < 1e-8 else 25) or backend.stopped:
+        if not error > accuracy or stalled > (2 if best_error < 1e-8 else 25) or backend.stopped:
             break
     return origin + unit * best.x, path.per_pair(best.y)

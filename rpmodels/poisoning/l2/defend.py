@@ -61,6 +61,11 @@ def _answers(known: Knowledge, lp: SafetyLP, backend: Backend) -> Iterator[Answe
     report("Solving (P3)")
     if not backend.automatic:
         yield _from_model(known, backend)
+    elif len(known.mdp.pairs) > SIMPLEX_PAIRS:
+        hurried = {"iterative_refinement_enable": False}  # the answer is checked here anyway
+        yield lp.answer(
+            backend.attempt(lp.dual(), prefer="clarabel", tolerance=1e-9, native=hurried), dual=True
+        )
     yield from _by_matrix(known, lp, lp.problem, backend)
 
 

@@ -42,6 +42,20 @@ class SafetyLP:
             name="defense_l2",
         )
 
+    def dual(self) -> rpsolvers.Problem:
+        """The dual LP, over V and a member w of the cone. Clarabel factorises it with less fill."""
+        lp = self.problem
+        return rpsolvers.Problem(
+            cost=lp.row_lower,
+            matrix=lp.transpose,
+            row_lower=np.where(np.isfinite(lp.lower), -math.inf, 0.0),
+            row_upper=lp.cost,
+            lower=np.where(np.isfinite(lp.row_upper), -math.inf, 0.0),
+            upper=math.inf,
+            maximize=True,
+            name="defense_l2_dual",
+        )
+
     def greatest_slack(self) -> rpsolvers.Problem:
         """The same rows, maximising the least slack instead. If that is negative, its duals say why."""
         lp = self.problem
@@ -65,11 +79,12 @@ class SafetyLP:
             name="correction",
         )
 
-    def answer(self, solution: rpsolvers.Solution | None) -> Answer:
+    def answer(self, solution: rpsolvers.Solution | None, dual: bool = False) -> Answer:
         if solution is None:
             return Answer(None, None, "LP")
+        columns, rows = (solution.duals, solution.x) if dual else (solution.x, solution.duals)
         return Answer(
-            None if solution.x is None else solution.x[: self._pairs],
-            None if solution.duals is None else solution.duals[2 * self._states :] * self._unit,
-            f"LP on {solution.solver}",
+            None if columns is None else columns[: self._pairs],
+            None if rows is None else rows[2 * self._states :] * self._unit,
+            f"{'dual ' * dual}LP on {solution.solver}",
         )
