@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import PATH, Instance, Output, with_instance, with_output, with_solver
+from rpmodels.cli.threat import threat_options
+
+
+@click.command("certify")
+@click.option("--policy", type=PATH, required=True, metavar="FILE", help="The policy to examine.")
+@threat_options
+@with_instance
+@with_solver
+@with_output()
+def command(instance: Instance, policy: Path, solving: dict[str, Any], output: Output, **threat: Any) -> None:
+    """Prove a policy safe on poisoned rewards, or find true rewards that defeat it.
+
+    With --out, those are written as witness.csv. The time limit is 300 s by default.
+    """
+    with output.working(*instance.files, policy):
+        mdp = instance.read()
+        result = rp.certify(mdp, instance.read_policy(policy, mdp), **threat, **solving)
+    output.deliver(result)

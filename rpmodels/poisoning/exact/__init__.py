@@ -1,0 +1,1 @@
+"""The cutting-plane loop, and one separator for each class of costs."""

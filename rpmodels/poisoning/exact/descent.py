@@ -1,0 +1,88 @@
+"""Local search for a w that hurts an occupancy under some p of a range, from many starts at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rpmodels.mdp.arrays import Floats
+
+TINY = 1e-300
+
+
+class Population(NamedTuple):
+    """One candidate in each row."""
+
+    mixes: Floats
+    """y, with a largest entry of 1."""
+    exponents: Floats
+    """r = 1/(p − 1)."""
+
+    def take(self, which: np.ndarray) -> "Population":
+        return Population(self.mixes[which], self.exponents[which])
+
+    def join(self, other: "Population") -> "Population":
+        return Population(np.vstack([self.mixes, other.mixes]), np.append(self.exponents, other.exponents))
+
+
+def random_starts(
+    count: int, width: int, exponents: tuple[float, float], rng: np.random.Generator
+) -> Population:
+    """Mixes of a few rays or of many, at exponents spread over the range."""
+    chosen = rng.random((count, width)) < width ** -rng.random((count, 1))
+    chosen[np.arange(count), rng.integers(width, size=count)] = True
+    low, high = np.log(exponents)
+    spread = np.clip(np.clip(0.0, low, high) + 1.5 * rng.standard_t(3, count), low, high)
+    rest = np.where(spread > 0, 0.02, 0.0)[:, None]  # for r < 1, a ray left out is a local optimum anyway
+    mixes = np.where(chosen, 1.0, rest) * np.exp(
+        rng.normal(size=(count, width)) / np.exp(spread.clip(-2, 0))[:, None]
+    )
+    return Population(mixes / mixes.max(axis=1, keepdims=True), np.clip(np.exp(spread), *exponents))
+
+
+def ratios(matrix: Floats, weights: Floats, population: Population) -> Floats:
+    """log(gain / loss) of each candidate. It is negative if the candidate hurts."""
+    return _evaluate(matrix, weights, population.mixes, population.exponents[:, None])[0]
+
+
+def descend(
+    matrix: Floats, weights: Floats, start: Population, exponents: tuple[float, float], steps: int
+) -> Population:
+    """Lower each candidate's ratio by resilient propagation in log y and log r, and keep its best point."""
+    with np.errstate(divide="ignore"):
+        point = np.log(np.column_stack([start.mixes, start.exponents]))
+    reach = np.ones(point.shape)
+    reach[:, :-1] = np.clip(1 / start.exponents, 0.01, 10)[:, None]
+    step, previous = 0.2 * reach, np.zeros(point.shape)
+    best, lowest = point.copy(), np.full(len(point), np.inf)
+    slope = np.zeros(point.shape)
+    for _ in range(steps):
+        values = np.exp(point)
+        ratio, members, shares = _evaluate(matrix, weights, values[:, :-1], values[:, -1:])
+        better = ratio < lowest
+        best[better], lowest[better] = point[better], ratio[better]
+        slope[:, :-1] = np.sign((shares / members) @ matrix)
+        if exponents[0] < exponents[1]:
+            slope[:, -1] = np.sign((shares * np.log(np.abs(members))).sum(axis=1))
+        agreement = slope * previous
+        step = np.minimum(step * np.where(agreement < 0, 0.5, 1 + 0.3 * agreement), 2 * reach)
+        previous = np.where(agreement < 0, 0.0, slope)
+        point -= step * previous
+        point[:, :-1] -= point[:, :-1].max(axis=1, keepdims=True)
+        point[:, -1] = point[:, -1].clip(*np.log(exponents))
+    values = np.exp(best)
+    return Population(values[:, :-1], values[:, -1].clip(*exponents))
+
+
+def _evaluate(
+    matrix: Floats, weights: Floats, mixes: Floats, powers: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The ratios; each w, scaled and with no zero; and each term's signed share of the gain or the loss."""
+    members = mixes @ matrix.T
+    members /= np.abs(members).max(axis=1, keepdims=True) + TINY
+    terms = weights * np.abs(members) ** powers
+    rises = members > 0
+    gains = terms * rises
+    losses = terms - gains
+    gain, loss = gains.sum(axis=1, keepdims=True) + TINY, losses.sum(axis=1, keepdims=True) + TINY
+    members[np.abs(members) < 1e-200] = 1.0
+    return (np.log(gain) - np.log(loss))[:, 0], members, gains / gain - losses / loss

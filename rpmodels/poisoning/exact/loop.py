@@ -1,0 +1,243 @@
+"""The cutting-plane loop.
+
+Confirmed cuts lower the upper bound. Policies come from masters that are stricter than that: tilted, or cut
+by a sufficient condition. A policy counts only once its own occupancy has been proved safe.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rpmodels.errors import InputError
+from rpmodels.mdp.policy import normalised
+from rpmodels.poisoning.exact.master import Master, Point, Region
+from rpmodels.poisoning.exact.proof import prove_all, without_separators
+from rpmodels.poisoning.exact.registry import separators_for
+from rpmodels.poisoning.exact.separator import Budgeted, Cut, Separator
+from rpmodels.poisoning.exact.standing import Standing
+from rpmodels.poisoning.exact.turn import Turn
+from rpmodels.poisoning.outcome import Outcome
+from rpmodels.poisoning.threat import Threat
+from rpmodels.poisoning.witness import narrower
+from rpmodels.progress import watch
+from rpmodels.solving import Backend
+
+FINEST_GAP = 1e-7
+LARGEST_TILT = 0.5
+FEW_RAYS = 20
+"""Up to this many tight pairs, a finite loop runs to its end even if the gap is met before."""
+DUST = 1e-7
+"""An occupancy this small is beyond an LP solver's tolerance."""
+
+
+def defend_exactly(threat: Threat, backend: Backend, gap: float, master: Any = None) -> Outcome:
+    """The best safe policy, within the constraints of a user's extended model if `master` is one."""
+    outcome = Loop(threat, separators_for(threat), Turn(backend), gap, master).run()
+    if outcome.upper_bound == -math.inf:
+        for narrow in narrower(threat):
+            with watch(None):
+                plainer = Loop(
+                    narrow, separators_for(narrow), Turn(backend).part(0.1, 5.0), gap, master
+                ).run()
+            if plainer.upper_bound == -math.inf:
+                return replace(outcome, directions=plainer.directions)
+    return outcome
+
+
+class Loop:
+    """One run against the union of the separators' classes."""
+
+    def __init__(
+        self, threat: Threat, separators: Sequence[Separator], turn: Turn, gap: float, extended: Any = None
+    ) -> None:
+        self.threat, self.separators, self.turn, self.gap = threat, separators, turn, gap
+        self.standing = Standing(threat, turn.backend)
+        self._extended = extended
+        self._curved = any(separator.curved for separator in separators)
+        if not self._curved and threat.budget is None and len(threat.knowledge.cone.tight) <= FEW_RAYS:
+            self.gap = 0.0
+
+    def run(self) -> Outcome:
+        try:
+            self._begin()
+            if not self.finished:
+                self._unbudgeted() if self.threat.budget is None or not self.separators else self._budgeted()
+        except KeyboardInterrupt:
+            self.turn.backend.interrupted = True
+        return self.standing.outcome()
+
+    @property
+    def finished(self) -> bool:
+        return self.turn.stopped or self.standing.within(self.gap)
+
+    def _begin(self) -> None:
+        """Offer the floor, unless a user's constraints may exclude it, and open the master."""
+        threat, known = self.threat, self.threat.knowledge
+        if self._extended is None and known.floor is not None:
+            floor = Point.of(threat, known.mdp.pairs.indicator(known.floor.chosen))
+            self.standing.offer(floor, without_separators(threat, floor.occupancy))
+        if self._extended is None and threat.budget is not None:
+            self._estimate(
+                Point.of(threat, known.target.mask.astype(np.float64)), Turn(self.turn.backend, 0.0)
+            )
+        if self.finished:
+            return
+        self._region = Region.of(threat, self._extended)
+        self._outer = Master(threat, self._region)
+        if self._extended is not None and self._outer.solve(self.turn) is None and self._outer.empty:
+            self._region = Region.of(threat, _without_defense(self._extended))
+            self._outer = Master(threat, self._region)
+            if self._outer.solve(self.turn) is None and self._outer.empty:
+                raise InputError("No policy meets the constraints that were added to the model.")
+
+    def _unbudgeted(self) -> None:
+        self._tighten(self.turn.part(0.25))
+        ladders = [separator.stand_ins() for separator in self.separators]
+        for stage in range(max(map(len, ladders), default=0)):
+            self.standing.announce("Trying a sufficient condition")
+            route = [
+                each[min(stage, len(each) - 1)] if each else own
+                for each, own in zip(ladders, self.separators, strict=True)
+            ]
+            self._pursue(route, self.turn.part(0.4 if stage else 0.25))
+        self.standing.announce("Closing the gap")
+        if not self._curved:
+            self._pursue(self.separators, self.turn)
+        else:
+            gap = max(self.gap, FINEST_GAP)
+            # A quick try at the goal, then a wider gap to fall back on, then the goal in earnest.
+            for level, share in [
+                (gap, 0.1),
+                (0.05, 0.3),
+                (0.3, 0.3),
+                (gap, 0.7),
+                (math.sqrt(0.05 * gap), 1.0),
+            ]:
+                self._aim(max(level, gap), self.turn.part(share, 5.0 if share == 0.1 else math.inf))
+        self._tighten(self.turn)
+
+    def _tighten(self, turn: Turn) -> None:
+        """Lower the upper bound with the cuts that are cheap to find."""
+        while not self.finished and not turn.stopped and (point := self._solve(self._outer, turn)):
+            cuts = self._search(self.separators, point, turn, -max(self.gap, FINEST_GAP) / 20)
+            if not self._outer.add(cut for cut in cuts if cut.confirmed):
+                return
+
+    def _pursue(self, route: Sequence[Separator], turn: Turn) -> None:
+        """Find the best policy that polyhedral separators accept, if it beats the best so far."""
+        if self.finished:
+            return
+        master = Master(self.threat, self._region, 0.0, self._outer.cuts)
+        while not self.finished and not turn.stopped and (point := self._solve(master, turn)):
+            if point.score <= self.standing.guarantee:
+                return
+            cuts = self._search(route, point, turn, 0.0) or self._prove(route, point, turn, 0.0)
+            if not cuts:
+                return
+            if not self._learn(master, cuts) and not master.add(_dust_bans(point, cuts)):
+                if master.tilt > 1e-5:
+                    return
+                master = Master(self.threat, self._region, max(100 * master.tilt, 1e-9), master.cuts)
+
+    def _aim(self, gap: float, turn: Turn) -> None:
+        """Prove a policy that is tilted as far as this gap allows, since the more room, the shorter the proof."""
+        known, standing = self.threat.knowledge, self.standing
+        tilt, steering, trials = min(gap, LARGEST_TILT), list[Cut](), 0
+        while not standing.within(gap) and not turn.stopped:
+            master = Master(self.threat, self._region, tilt, self._outer.cuts + steering)
+            while not turn.stopped and (point := self._solve(master, turn)):
+                if not self._learn(master, self._search(self.separators, point, turn, 0.8 * tilt)):
+                    break
+            self._tighten(turn)
+            if standing.within(gap) or turn.stopped:
+                return
+            allowed = known.tolerance(standing.upper_bound, gap)
+            spent = math.inf if point is None else max(standing.upper_bound - point.score, 1e-6 * allowed)
+            wanted = float(np.clip(tilt * np.clip(0.8 * allowed / spent, 0.1, 10), gap / 1000, LARGEST_TILT))
+            misses = spent > 0.98 * allowed or (spent < 0.5 * allowed and trials < 3)
+            if misses and wanted != tilt and not steering and trials < 8:
+                tilt, trials = wanted, trials + 1
+                continue
+            if point is None or point.score <= standing.guarantee:
+                return
+            cuts = self._prove(self.separators, point, turn, tilt)
+            if not self._learn(master, cuts) and not (cuts := _dust_bans(point, cuts)):
+                return
+            steering += [cut for cut in cuts if not cut.confirmed]
+            trials = min(trials, 3)
+
+    def _budgeted(self) -> None:
+        """Every policy has a finite worst case, so each one that the master proposes is a candidate."""
+        [separator] = self.separators
+        assert isinstance(separator, Budgeted)
+        assert self.threat.budget is not None
+        known, turn, master = self.threat.knowledge, self.turn, self._outer
+        if self._extended is None and turn.backend.automatic:
+            for occupancy in separator.suggestions(self.threat.budget, turn.part(0.7)):
+                point = Point.of(self.threat, normalised(known.mdp.pairs, occupancy, known.target.chosen))
+                master.add(self._estimate(point, turn)[:1])
+        while not self.finished and (proposal := self._solve(master, turn)):
+            cuts = self._estimate(proposal, turn)
+            if self.finished or master.add(cuts):
+                continue
+            verdict = separator.measure(proposal.occupancy, turn)
+            self.standing.offer(proposal, verdict)
+            if not master.add(
+                cut for cut in verdict.cuts if cut.loss(proposal.occupancy) > proposal.exposure
+            ):
+                return
+
+    def _estimate(self, point: Point, turn: Turn) -> list[Cut]:
+        cuts: list[Cut] = []
+        for separator in self.separators:
+            assert isinstance(separator, Budgeted)
+            verdict = separator.estimate(point.occupancy, turn, point.exposure)
+            self.standing.offer(point, verdict)
+            cuts += verdict.cuts
+        return cuts
+
+    def _solve(self, master: Master, turn: Turn) -> Point | None:
+        """The master's best point. If its cuts are all true ones, its value bounds every guarantee."""
+        point = master.solve(turn)
+        self.standing.rounds += 1
+        if master.honest and not master.empty:
+            self.standing.limit(master.bound(turn))
+        elif master.honest and (cuts := master.refutation(self.turn)) is not None:
+            self.standing.refute(cuts)
+        return point
+
+    def _search(self, route: Sequence[Separator], point: Point, turn: Turn, tilt: float) -> list[Cut]:
+        for separator in route:
+            if cuts := separator.search(point.occupancy, turn, tilt):
+                return cuts
+        return []
+
+    def _prove(self, route: Sequence[Separator], point: Point, turn: Turn, tilt: float) -> list[Cut]:
+        verdict = prove_all(route, point.occupancy, turn, tilt)
+        self.standing.offer(point, verdict)
+        return list(verdict.cuts)
+
+    def _learn(self, master: Master, cuts: list[Cut]) -> int:
+        self._outer.add(cut for cut in cuts if cut.confirmed)
+        return master.add(cuts)
+
+
+def _dust_bans(point: Point, cuts: list[Cut]) -> list[Cut]:
+    """For cuts that the master holds and yet misses: bans of their losing pairs that the policy hardly takes."""
+    losing = [cut.pairs[cut.change < 0] for cut in cuts]
+    pairs = np.unique(np.concatenate([np.zeros(0, dtype=np.intp), *losing]))
+    pairs = pairs[(point.occupancy[pairs] > 0) & (point.occupancy[pairs] < DUST)]
+    return [Cut(pairs, np.full(len(pairs), -1.0))] if len(pairs) else []
+
+
+def _without_defense(model: Any) -> Any:
+    """A copy of an ℓ1 or ℓ2 model without the constraints that the cuts bring back, with witnesses."""
+    copy = model.clone()
+    for name in {"defense_l1": ["ban"], "defense_l2": ["safety"]}.get(model.name, []):
+        copy.component(name).deactivate()
+    return copy

@@ -1,0 +1,139 @@
+"""One p with 1 < p < ∞: the true change is d = sign(w)|w|^r, with r = 1/(p − 1)."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rpmodels.mdp.arrays import EPSILON, Floats
+from rpmodels.poisoning.exact import spatial
+from rpmodels.poisoning.exact.convex import Ladder
+from rpmodels.poisoning.exact.descent import Population, descend, random_starts, ratios
+from rpmodels.poisoning.exact.linear import Linear
+from rpmodels.poisoning.exact.rays import Rays
+from rpmodels.poisoning.exact.section import Section, signed_power
+from rpmodels.poisoning.exact.separator import ROUND_OFF, Cut, Separator, Verdict
+from rpmodels.poisoning.exact.turn import Turn
+
+SEARCHED = (1e-6, 1e4)
+"""The r at which cuts are sought. They stand in for the open ends of a range."""
+MOST_CUTS = 16
+SEARCH_WORK = 4e9
+"""Roughly the multiplications that one local search may take."""
+
+
+def exponent(p: float) -> float:
+    return math.inf if p == 1 else 1 / (p - 1)
+
+
+class Power(Separator):
+    """Cuts come from every p from `first` to `last`. The proof here is for one p: see `Range` for the rest."""
+
+    curved = True
+
+    def __init__(self, rays: Rays, first: float, last: float | None = None) -> None:
+        super().__init__(rays)
+        self.low, self.high = exponent(last or first), exponent(first)
+        """The ends of the range, as exponents r."""
+        self._searched = (
+            max(self.low, min(SEARCHED[0], self.high)),
+            min(self.high, max(SEARCHED[1], self.low)),
+        )
+        self._random = np.random.default_rng(0)
+        self._pool = Population(np.zeros((0, rays.count)), np.zeros(0))
+
+    def stand_ins(self) -> list[Separator]:
+        beyond_reach = self.rays.count > 16 or not 0.25 <= self.low <= 20
+        return [Linear(self.rays, self.low, self.high), *[Ladder.even(self.rays, 1)] * beyond_reach]
+
+    def search(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> list[Cut]:
+        weights = occupancy[self.rays.pairs]
+        if not (weights[self.rays.falls] > 0).any():
+            return []
+        cuts = self._from_rays(occupancy, tilt)
+        if len(cuts) >= MOST_CUTS or turn.stopped:
+            return cuts
+        return cuts + self._cuts(occupancy, self._local_minima(weights, self._searched), tilt)
+
+    def prove(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> Verdict:
+        safe, suspects = self._decide(occupancy, self.low, turn, tilt)
+        if safe:
+            return Verdict(0.0, method=spatial.method(turn), residual=ROUND_OFF)
+        return Verdict(cuts=[] if suspects is None else self._pursue(occupancy, suspects, tilt))
+
+    def _decide(
+        self, occupancy: Floats, power: float, turn: Turn, tilt: float, gain: float = 1.0
+    ) -> tuple[bool, Population | None]:
+        """Whether the occupancy is proved safe at one exponent, or else the mixes of rays that stood in the way."""
+        rays = self.rays
+        section = Section.of(rays.low, occupancy[rays.pairs], power, gain) if rays.complete else None
+        safe, points = spatial.decide(section, turn, tilt / 3)
+        if points is None or section is None:
+            return safe, None
+        return False, Population(section.mixes(points[:200], rays.count), np.full(len(points[:200]), power))
+
+    def _pursue(self, occupancy: Floats, suspects: Population, tilt: float) -> list[Cut]:
+        """Cuts from the points that stopped a proof. If only G's round-off makes them hurt, they just steer."""
+        weights = occupancy[self.rays.pairs]
+        deepened = descend(self.rays.high, weights, suspects, self._searched, 60)
+        cuts = self._cuts(occupancy, deepened, tilt) or self._cuts(occupancy, suspects, tilt)
+        return cuts or [Cut(self.rays.pairs, _changes(self.rays.low, suspects.take(np.arange(1)))[0])]
+
+    def _from_rays(self, occupancy: Floats, tilt: float) -> list[Cut]:
+        """The cuts of the single rays that hurt most."""
+        rays, cuts = self.rays, []
+        members = rays.high.T / np.maximum(np.abs(rays.high).max(axis=0), 1e-300)[:, None]
+        for power in {*self._searched, float(np.clip(1.0, *self._searched))}:
+            changes = signed_power(members, power)
+            room = _room(changes, occupancy[rays.pairs])
+            for ray in np.argsort(room)[: min((room < tilt - 4 * ROUND_OFF).sum(), 4 * MOST_CUTS)]:
+                cuts.append(_cut(rays, changes[ray], power, np.array([ray])))
+        return cuts
+
+    def _local_minima(self, weights: Floats, exponents: tuple[float, float]) -> Population:
+        """Descend from the best earlier minima, from neighbours of theirs, and from random mixes."""
+        matrix, random = self.rays.high, self._random
+        # A slight weight on the pairs that the policy leaves out picks cuts that do not lean on those.
+        weights = np.where(weights > 0, weights, 1e-7 * weights[weights > 0].mean())
+        count = int(np.clip(SEARCH_WORK / (400 * matrix.size), 4, 32))
+        pool = self._pool._replace(exponents=self._pool.exponents.clip(*exponents))
+        pool = pool.take(np.argsort(ratios(matrix, weights, pool))[:count])
+        fresh = random_starts(2 * count, self.rays.count, exponents, random)
+        moved = pool.mixes.copy()
+        changed = (np.arange(len(moved)), random.integers(self.rays.count, size=len(moved)))
+        moved[changed] = np.where(moved[changed] > 1e-3, 0.0, random.random(len(moved)))
+        neighbours = pool._replace(mixes=moved).take(moved.any(axis=1))
+        return descend(matrix, weights, pool.join(neighbours).join(fresh), exponents, 40)
+
+    def _cuts(self, occupancy: Floats, found: Population, tilt: float) -> list[Cut]:
+        """The cuts of the candidates that hurt most, each unlike those before it."""
+        rays = self.rays
+        changes = _changes(rays.high, found)
+        room = _room(changes, occupancy[rays.pairs])
+        chosen: list[int] = []
+        for position in np.argsort(room)[: (room < tilt - 4 * ROUND_OFF).sum()]:
+            distances = np.abs(changes[chosen] - changes[position]).max(axis=1)
+            if len(chosen) < MOST_CUTS and (distances > 0.03).all():
+                chosen.append(position)
+        self._pool = found.take(np.array(chosen, dtype=np.intp)).join(self._pool).take(slice(1000))
+        return [_cut(rays, changes[i], found.exponents[i], np.flatnonzero(found.mixes[i])) for i in chosen]
+
+
+def _changes(matrix: Floats, population: Population) -> Floats:
+    """d for each candidate, rounded up. Weights so small that their products might underflow count as 0."""
+    mixes = np.where(population.mixes > 1e-100, population.mixes, 0.0)
+    members = mixes @ matrix.T + EPSILON * matrix.shape[1] * (mixes @ np.abs(matrix.T))
+    members /= np.maximum(np.abs(members).max(axis=1, keepdims=True), 1e-300)
+    return np.copysign(np.abs(members) ** population.exponents[:, None], members)
+
+
+def _room(changes: Floats, weights: Floats) -> Floats:
+    """gain / loss − 1 of each change."""
+    losses = np.maximum(-changes, 0.0) @ weights
+    return np.where(losses > 1e-200, changes @ weights / np.maximum(losses, 1e-200), np.inf)
+
+
+def _cut(rays: Rays, change: Floats, power: float, used: np.ndarray) -> Cut:
+    moved = np.flatnonzero(change)
+    return Cut(rays.pairs[moved], change[moved], 1 + 1 / float(power), rays.tight[used])
