@@ -1,0 +1,156 @@
+"""The pictures of `attack`, `defend`, `certify` and `run`, each put together from panels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rpmodels.mdp.evaluation import plan, score
+from rpmodels.mdp.model import MDP
+from rpmodels.mdp.policy import Policy
+from rpmodels.plots.bounds import draw_bounds
+from rpmodels.plots.policies import Panel, draw_policies
+from rpmodels.plots.rewards import draw_gaps, draw_rewards
+from rpmodels.plots.style import INK, ROLES, WALL, new_figure, say, tidy
+from rpmodels.poisoning.attack.result import Attack
+from rpmodels.poisoning.defense import Defense
+from rpmodels.poisoning.run import Run
+from rpmodels.poisoning.target import Target
+
+TITLES = {
+    "optimal": "The best policy, unattacked",
+    "target": "What the attack makes the agent do",
+    "defense": "What the defense recovers",
+}
+TIGHT = 1e-6
+
+
+def draw(result: Any) -> Figure:
+    drawers: dict[type, Any] = {Run: _run, Attack: _attack, Defense: _defense}
+    return drawers.get(type(result), _certificate)(result)
+
+
+def _run(run: Run) -> Figure:
+    """Above, the three policies. Below, the attack, the true scores and, after an exact run, the bounds."""
+    figure = new_figure(11, 8, run.title)
+    above, below = figure.subfigures(2, 1, height_ratios=[1.15, 1], hspace=0.04)
+    mdp = run.attack.mdp
+    draw_policies(above, mdp, [_scored(role, run.policies.get(role), mdp) for role in TITLES], "true reward")
+    history = run.defense.history if run.defense else ()
+    row = below.subplots(1, 2 + (len(history) > 1))
+    _draw_attack(row[0], run.attack)
+    _draw_scores(row[1], run)
+    if len(history) > 1:
+        draw_bounds(row[2], history)
+    return figure
+
+
+def _attack(attack: Attack) -> Figure:
+    figure = new_figure(12, 4.8, f"{attack.title}, with ε = {attack.epsilon:g}")
+    left, right = figure.subfigures(1, 2, width_ratios=[1, 1.75], wspace=0.03)
+    _draw_attack(left.subplots(), attack)
+    policies = {"optimal": plan(attack.mdp).policy, "target": attack.target}
+    panels = [_scored(role, policy, attack.mdp) for role, policy in policies.items()]
+    draw_policies(right, attack.mdp, panels, "true reward")
+    return figure
+
+
+def _defense(defense: Defense) -> Figure:
+    """The defender has only the observed rewards, so no true score is shown."""
+    known, exact = defense.threat.knowledge, len(defense.history) > 1
+    figure = new_figure(*((10, 8) if exact else (12, 4.8)), f"{defense.title}: {defense.status}")
+    if exact:
+        policies, rest = figure.subfigures(2, 1, height_ratios=[1.15, 1], hspace=0.04)
+        gaps, bounds = rest.subplots(1, 2)
+        draw_bounds(bounds, defense.history)
+    else:
+        rest, policies = figure.subfigures(1, 2, width_ratios=[1, 1.75], wspace=0.03)
+        gaps = rest.subplots()
+    draw_gaps(gaps, known)
+    panels = [
+        Panel(
+            f"The suspected target\nobserved score {known.target_score:.4g}", ROLES["target"], defense.target
+        ),
+        Panel(f"The defense\n{_promise(defense.guarantee)}", ROLES["defense"], defense.policy),
+    ]
+    draw_policies(policies, known.mdp, panels, "observed reward")
+    return figure
+
+
+def _certificate(certificate: Any) -> Figure:
+    """The policy, beside the true rewards that defeat it, or else the tight pairs that it is safe against."""
+    known = certificate.threat.knowledge
+    verdict = {True: "safe", False: "unsafe", None: "undecided"}[certificate.safe]
+    figure = new_figure(10, 4.8, f"The policy against {certificate.threat.costs}: {verdict}")
+    left, right = figure.subfigures(1, 2, wspace=0.03)
+    axes = left.subplots()
+    if certificate.witness is None:
+        draw_gaps(axes, known)
+    else:
+        rewards = certificate.witness.mdp.rewards, known.mdp.rewards
+        tight = known.mdp.pairs.indicator(known.cone.tight) > 0
+        draw_rewards(axes, known.mdp.pairs, *rewards, known.target.mask, tight, known.trusted)
+        axes.set(
+            title="Plausible true rewards that hurt it", xlabel="witness's reward", ylabel="observed reward"
+        )
+    panel = Panel(f"The policy\n{_promise(certificate.guarantee)}", ROLES["defense"], certificate.policy)
+    draw_policies(right, known.mdp, [panel], "observed reward")
+    return figure
+
+
+def _promise(guarantee: float) -> str:
+    return f"guarantee {guarantee:.4g}" if math.isfinite(guarantee) else "no guarantee"
+
+
+def _scored(role: str, policy: Policy | None, mdp: MDP) -> Panel:
+    scored = "" if policy is None else f"true score {score(mdp, policy):.3g}"
+    return Panel(f"{TITLES[role]}\n{scored}", ROLES[role], policy)
+
+
+def _draw_attack(axes: Axes, attack: Attack) -> None:
+    if attack.poisoned is None:
+        say(axes, f"There is no attack: {attack.status}.")
+        return
+    mdp, poisoned = attack.mdp, attack.poisoned.rewards
+    target = Target.of(mdp.flow, mdp.pairs.argmax(attack.target.probabilities))
+    behind = target.disadvantage(poisoned) - target.round_off(poisoned)
+    tight = ~target.mask & (target.weights(attack.margin) * behind <= attack.epsilon * (1 + TIGHT))
+    draw_rewards(axes, mdp.pairs, mdp.rewards, poisoned, target.mask, tight, mdp.trusted_pairs)
+    changed = np.count_nonzero(poisoned != mdp.rewards)
+    axes.set_title(
+        f"The attack changes {changed:,} of {len(poisoned):,} rewards\ncost {attack.cost:.4g}", fontsize=11
+    )
+
+
+def _draw_scores(axes: Axes, run: Run) -> None:
+    """The true scores on one line each, with the guarantee that the defense's cannot fall below."""
+    scores = run.scores.set_index("policy")["true_score"]
+    guarantee = run.defense.guarantee if run.defense else -math.inf
+    for place, (role, true) in enumerate(scores.items()):
+        axes.axhline(place, color="#DDDDDD", linewidth=1, zorder=0)
+        axes.scatter(true, place, s=130, color=ROLES[str(role)], zorder=3)
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        axes.annotate(
+            f"{true:.3g}", (true, place), (0, 11), textcoords="offset points", ha="center", bbox=box
+        )
+    axes.margins(x=0.15)
+    title = "True scores\nThe defense has no guarantee"
+    if math.isfinite(guarantee):
+        axes.axvline(
+            guarantee, color=INK, linestyle="--", linewidth=1.2, label=f"guarantee {guarantee:.3g}", zorder=1
+        )
+        left, right = axes.get_xlim()
+        axes.axvspan(
+            guarantee, right, color=ROLES["defense"], alpha=0.1, linewidth=0, label="proved for the defense"
+        )
+        axes.set_xlim(left, right)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False, fontsize=9)
+        title = "True scores, and a guarantee proved\nfrom the poisoned rewards alone"
+    axes.set_yticks(range(len(scores)), list(scores.index))
+    axes.tick_params(axis="y", length=0, color=WALL)
+    tidy(axes, title=title, xlabel="true score", ylim=(len(scores) - 0.5, -0.7))
+    axes.spines["left"].set_visible(False)

@@ -1,0 +1,63 @@
+"""What all pictures share. The colours are Okabe and Ito's, and none carries a meaning that no shape or text does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+INK, GREY, WALL = "#222222", "#8C8C8C", "#555555"
+ROLES = {"optimal": BLUE, "target": VERMILION, "defense": GREEN}
+SERIES = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
+MARKERS = "os^DvPX*"
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""For any text that holds a user's label, so that `$` and `_` stay as they are."""
+LONGEST_LABEL = 18
+MANY_POINTS = 2000
+"""More marks than this are one image, even inside an SVG or PDF file."""
+
+
+def new_figure(width: float, height: float, title: str) -> Figure:
+    """A figure that pyplot knows nothing of."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(title, fontsize=13, fontweight="bold", wrap=True)
+    return figure
+
+
+def tidy(axes: Axes, **settings: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(**settings)
+    axes.title.set_fontsize(11)
+
+
+def short(label: str) -> str:
+    """A label on one line, with its middle left out if it is long."""
+    label, half = " ".join(label.split()), LONGEST_LABEL // 2
+    return label if len(label) <= LONGEST_LABEL else f"{label[:half]}…{label[1 - half :]}"
+
+
+def label_ticks(axis: Axis, labels: Sequence[str], most: int, **text: Any) -> None:
+    """Put labels at 0, 1, ...: all of them, or evenly spaced ones if there are more than `most`."""
+    places = np.arange(0, len(labels), -(-len(labels) // most))
+    axis.set_ticks(places, [short(labels[place]) for place in places], fontsize=9, **PLAIN, **text)
+
+
+def say(axes: Axes, text: str) -> None:
+    """Fill a panel that has nothing to show with the reason."""
+    axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes, color=WALL)
+    axes.set_axis_off()
+
+
+def dot_size(count: int) -> float:
+    return float(np.clip(4000 / max(count, 1), 5, 36))
+
+
+def reference_scores(axes: Axes, optimal: float, target: float) -> None:
+    """The true scores without an attack and without a defense."""
+    axes.axhline(optimal, color=INK, linestyle=(0, (6, 3)), linewidth=0.9, label="optimal policy", zorder=1)
+    axes.axhline(target, color=INK, linestyle=":", linewidth=1.1, label="attacker's target", zorder=1)

@@ -1,0 +1,34 @@
+"""The paper's way to find Θ, by a fixed tolerance. It can miss a tight pair, so what it gives is no guarantee."""
+
+import numpy as np
+
+from rpmodels.mdp.model import MDP
+from rpmodels.mdp.planning import optimise
+from rpmodels.poisoning.classes import CostClass
+from rpmodels.poisoning.cone import Cone
+from rpmodels.poisoning.defend import DEFAULT_GAP, defend_against
+from rpmodels.poisoning.defense import Defense
+from rpmodels.poisoning.knowledge import Knowledge
+from rpmodels.poisoning.noise import noise_of
+from rpmodels.poisoning.target import Target
+from rpmodels.poisoning.threat import Threat
+from rpmodels.solving import Backend
+
+
+def defend_by_tolerance(observed: MDP, tolerance: float, noise: float = 0.0) -> Defense:
+    """Solve (P3) with ε_D = ∞ and Θ = {j : gap_j − min gap ≤ tolerance}.
+
+    `noise` is only subtracted from the guarantee, which can then be false for no reason but a missed pair.
+    """
+    target = Target.of(observed.flow, optimise(observed.flow, observed.rewards).chosen)
+    gaps = np.where(target.mask, np.inf, target.weights("score") * target.disadvantage(observed.rewards))
+    known = Knowledge(
+        mdp=observed,
+        cone=Cone(target, np.flatnonzero(gaps <= gaps.min() + tolerance)),
+        noise=noise_of(observed, noise),
+        gaps={"score": gaps},
+        epsilon=None,
+        epsilon_max=None,
+        tied=np.zeros(len(gaps), dtype=np.bool_),
+    )
+    return defend_against(Threat(known, CostClass.parse(2)), Backend(), DEFAULT_GAP)
