@@ -5,6 +5,18 @@ from rpmodels.examples.example import Example
 from rpmodels.examples.maze import maze
 from rpmodels.examples.operations import inventory, queue
 from rpmodels.examples.paper import chain, gridworld, navigation
+from rpmodels.examples.sat import sat
 from rpmodels.examples.synthetic import garnet, grid
 
-__all__ = ["Example", "chain", "garnet", "grid", "gridworld", "inventory", "maze", "navigation", "queue"]
+__all__ = [
+    "Example",
+    "chain",
+    "garnet",
+    "grid",
+    "gridworld",
+    "inventory",
+    "maze",
+    "navigation",
+    "queue",
+    "sat",
+]

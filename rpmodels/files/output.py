@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "check_destination",
     "instance_tables",
+    "write_csv",
     "write_mdp",
     "write_policy",
     "write_result",
@@ -37,19 +38,24 @@ Paths = Iterable[str | Path]
 
 
 def write_tables(
-    tables: Mapping[str, pd.DataFrame], folder: str | Path, inputs: Paths = (), kind: str = "tables"
+    tables: Mapping[str, pd.DataFrame],
+    folder: str | Path,
+    inputs: Paths = (),
+    kind: str = "tables",
+    others: Mapping[str, Callable[[Path], None]] | None = None,
 ) -> None:
     """Write each table as `<name>.csv`: all of them or none, and never over one of the `inputs`.
 
-    An earlier output of the same `kind` is replaced as a whole. No other file is touched.
+    `others` names further files, each with the function that writes it. An earlier output of the same `kind`
+    is replaced as a whole. No other file is touched.
     """
-    for name in tables:
+    writers = dict(others or {})
+    writers |= {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()}
+    for name in writers:
         if Path(name).name != name:
             raise InputError(f"{name!r} cannot be the name of a file.")
     report("Writing")
-    deliver(
-        {f"{name}.csv": partial(_write_csv, table) for name, table in tables.items()}, folder, inputs, kind
-    )
+    deliver(writers, folder, inputs, kind)
 
 
 def write_mdp(mdp: MDP, folder: str | Path, target: Any = None, inputs: Paths = ()) -> None:
@@ -61,14 +67,16 @@ def write_policy(policy: Policy, path: str | Path) -> None:
     """Write a policy to one CSV file."""
     if is_workbook(Path(path)):
         raise InputError(f"Policies are written as CSV, so {path} is no name for one.")
-    replace_file(Path(path), partial(_write_csv, policy.to_frame()))
+    replace_file(Path(path), partial(write_csv, policy.to_frame()))
 
 
 def write_result(result: Result, folder: str | Path, inputs: Paths = (), kind: str | None = None) -> None:
-    """Write a result's tables, and the whole instance of a result that is one, as `--out` does."""
+    """Write a result's tables as `--out` does, with its `instance_to_write` and `files_to_write`, if any."""
     instance = getattr(result, "instance_to_write", None)
     tables = result.tables() | (instance_tables(*instance) if instance is not None else {})
-    write_tables(tables, folder, inputs, kind or type(result).__name__)
+    write_tables(
+        tables, folder, inputs, kind or type(result).__name__, getattr(result, "files_to_write", None)
+    )
 
 
 def instance_tables(mdp: MDP, target: Any = None) -> dict[str, pd.DataFrame]:
@@ -135,7 +143,8 @@ def _parameters(mdp: MDP) -> dict[str, Any]:
     return parameters
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write one table in place, with full numbers and with no label that a spreadsheet would run."""
     columns = [_cells(column) for _, column in table.items()]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")

@@ -113,6 +113,16 @@ def test_importing_a_module_does_not_hide_its_generator():
     assert all(callable(getattr(rp.examples, name)) for name in rp.examples.__all__)
 
 
+def test_the_command_reads_a_formula(tmp_path):
+    formula = tmp_path / "formula.cnf"
+    formula.write_text("p cnf 3 2\n1 -2 3 0\n-1 2 3 0\n")
+    result = CliRunner().invoke(
+        main, ["example", "sat", "--cnf", str(formula), "--out", str(tmp_path / "out")]
+    )
+    assert result.exit_code == 0, result.output
+    assert rp.read_mdp(tmp_path / "out").rewards.tolist() == rp.examples.sat(formula).mdp.rewards.tolist()
+
+
 def test_without_out_nothing_is_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["example", "chain", "--states", "7", "--json"])

@@ -90,6 +90,13 @@ def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path):
     assert (tmp_path / "policy.csv").read_text() == "state,value\ns,2.5\n"
 
 
+def test_other_files_come_and_go_with_the_tables(tmp_path):
+    write_tables({"policy": TABLE}, tmp_path, others={"figure.png": lambda path: path.write_bytes(b"drawn")})
+    assert contents(tmp_path)["figure.png"] == b"drawn"
+    write_tables({"policy": TABLE}, tmp_path)
+    assert "figure.png" not in contents(tmp_path)
+
+
 def test_a_stale_table_does_not_join_a_new_instance(tmp_path):
     mdp = rp.examples.chain().mdp
     round_trip(replace(mdp, trusted=mdp.rewards > 0), tmp_path)
