@@ -19,6 +19,7 @@ from .mdp.evaluation import occupancy as occupancy
 from .mdp.evaluation import score as score
 from .mdp.model import MDP as MDP
 from .mdp.policy import Policy as Policy
+from .plots import plot as plot
 from .poisoning.attack.result import Attack as Attack
 from .poisoning.attack.solve import attack as attack
 from .poisoning.builders import attack_model as attack_model
@@ -36,3 +37,5 @@ from .progress import watch as watch
 from .results import Status as Status
 from .studies.compare import compare as compare
 from .studies.export import export as export
+from .studies.reproduce import reproduce as reproduce
+from .studies.sweep import sweep as sweep

@@ -8,8 +8,13 @@ from enum import StrEnum
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import rpmodels
+
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas as pd
+    from matplotlib.figure import Figure
 
 PREVIEW_ROWS = 20
 
@@ -60,6 +65,10 @@ class Result(ABC):
     def preview(self) -> pd.DataFrame | None:
         """The table whose first rows are shown under the summary."""
         return None
+
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """Draw the result, and save the picture if there is a path. It needs the `plot` extra."""
+        return rpmodels.plot(self, path)
 
     def to_json(self) -> dict[str, Any]:
         """The summary and the notes, with `None` for every number that is not finite."""

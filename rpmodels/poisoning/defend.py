@@ -92,7 +92,7 @@ def _search(threat: Threat, backend: Backend, gap: float, master: Any) -> Outcom
     if master is None and threat.budget is None and threat.costs.single == 2:
         from rpmodels.poisoning.l2.defend import defend_l2
 
-        return defend_l2(known, backend)
+        return defend_l2(known, backend, gap)
     if master is None and threat.budget is None and threat.costs.single == 1:
         from rpmodels.poisoning.l1.defend import defend_l1
 

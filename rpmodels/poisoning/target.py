@@ -51,7 +51,7 @@ class Target:
 
     def rays(self, pairs: Integers) -> Floats:
         """The columns of G = −NᵀBᵀ for a few pairs: `complete` of each, on T, as states × pairs."""
-        return -self.system.solve(self.flow.matrix[pairs].toarray().T, transposed=True)
+        return self.system.solve((-self.flow.matrix[pairs]).toarray().T, transposed=True)
 
     @cached_property
     def visits(self) -> Floats:

@@ -25,16 +25,18 @@ class Tally:
 
     def admit(self, weights: Floats) -> None:
         """Admit the pairs at which w = (y, Gy) is lowest and largest, for each column y of `weights`."""
-        weights = np.maximum(weights, 0.0)
+        weights = np.maximum(weights, 0.0, order="C")
         on_target = -self.cone.target.system.solve(self.cone.tight_rows.T @ weights, transposed=True)
         size = weights[self.free_tight].max(axis=0, initial=0.0)
         self.admit_flows(on_target, np.maximum(size, 1e-9 * weights.max(axis=0)))
 
     def admit_flows(self, on_target: Floats, size_off_target: Floats) -> None:
         """`admit`, given each column's Gy and the size of its untrusted y."""
-        size = np.maximum(np.abs(on_target[self.free_targets]).max(axis=0, initial=0.0), size_off_target)
-        lowest = (on_target <= -(1 - NEAR_TIE) * size) & (size > 0)
-        self.inside |= lowest.any(axis=1) & self.free_targets
+        bounded = on_target if self.free_targets.all() else on_target * self.free_targets[:, None]
+        least = bounded.min(axis=0)
+        size = np.maximum(np.maximum(bounded.max(axis=0), -least), size_off_target)
+        telling = (least <= -(1 - NEAR_TIE) * size) & (size > 0)
+        self.inside |= (bounded[:, telling] <= -(1 - NEAR_TIE) * size[telling]).any(axis=1)
 
     def exclude(self, states: Integers, prices: Floats) -> None:
         """Exclude each state whose column λ of `prices` proves it: w_t ≥ −‖λ‖₁ + Σ_j min(0, (e_t + λ)ᵀG_j)."""
