@@ -10,7 +10,7 @@ from rpmodels.errors import InputError, listing
 from rpmodels.files.headers import Layout, folded
 from rpmodels.files.labels import as_label
 from rpmodels.files.parameters import RANGES, read_parameters
-from rpmodels.files.rewards import REWARDS, Rewards, column_rewards, listed_rewards, require_agreement
+from rpmodels.files.rewards import REWARDS, Rewards, column_rewards, listed_rewards
 from rpmodels.files.sources import Source, open_source, read_table
 from rpmodels.files.tables import Table
 from rpmodels.files.transitions import TRANSITIONS, Transitions, read_transitions
@@ -83,7 +83,7 @@ def assemble(
     horizon = _horizon(parameters)
     tables = _tables(source, {"transitions": None, "rewards": rewards, "initial": initial}, outcome)
     transitions = read_transitions(tables["transitions"], horizon)
-    earned = _rewards(source, transitions, tables.get("rewards"), rewards is not None, parameters)
+    earned = _rewards(source, transitions, tables.get("rewards"), parameters)
     if "discount" not in parameters and horizon is None:
         raise InputError(
             "The instance has no discount. Give --discount, or a row `discount,0.9` in parameters.csv."
@@ -167,24 +167,20 @@ def _one_outcome(table: Table, outcome: str | int | None) -> Table:
 
 
 def _rewards(
-    source: Source, transitions: Transitions, table: Table | None, chosen: bool, parameters: dict[str, Any]
+    source: Source, transitions: Transitions, table: Table | None, parameters: dict[str, Any]
 ) -> Rewards:
-    """The rewards. A table wins over a reward column if the user has `chosen` it, and must else agree."""
+    """The rewards in their table, or else the expectation of the transitions' reward column."""
+    if table is not None:
+        return listed_rewards(table, transitions, _horizon(parameters))
     moves = transitions.table
-    listed = None if table is None else listed_rewards(table, transitions, _horizon(parameters))
     has_column = any(name in moves and not moves.blank(name).all() for name in ("reward", "cost"))
-    if listed is not None and (chosen or not has_column):
-        return listed
     if not has_column:
         unread = f" (columns not read: {listing(moves.header.unread)})" if moves.header.unread else ""
         raise InputError(
             f"{source.lacks('rewards')}, and the transitions have no rewards in a column{unread}. "
             "Give --rewards FILE, or --column reward=HEADER."
         )
-    column = column_rewards(transitions, parameters.get("probability_noise", 0.0))
-    if table is not None and listed is not None:
-        require_agreement(listed, column, transitions.pairs, (table.name, moves.name))
-    return column
+    return column_rewards(transitions, parameters.get("probability_noise", 0.0))
 
 
 def _stages(transitions: Transitions, rewards: Rewards) -> tuple[Stage, ...]:

@@ -10,7 +10,6 @@ from rpmodels.files.tables import Table
 from rpmodels.files.transitions import Transitions
 from rpmodels.mdp.arrays import Floats, Integers
 from rpmodels.mdp.model import LARGEST_REWARD
-from rpmodels.mdp.pairs import Pairs
 from rpmodels.mdp.precision import SINGLE, half_units
 
 REWARDS = Layout(("state", "reward|cost"), ("action", "step", "outcome", "next_state"))
@@ -99,18 +98,6 @@ def expectation(start: Integers, probabilities: Floats, rewards: Floats, probabi
     shown = np.add.reduceat(probabilities * errors, starts) / total
     noise = shown + SINGLE * np.maximum(high, -low) + probability_noise * span / 2
     return Rewards([np.where(varies, mean, high)], noise, bool(varies.any()))
-
-
-def require_agreement(listed: Rewards, column: Rewards, pairs: Pairs, names: tuple[str, str]) -> None:
-    """Refuse an instance that states its rewards twice, differently."""
-    ours, theirs = np.broadcast_arrays(np.array(listed.steps), np.array(column.steps))
-    differ = np.abs(ours - theirs) > 1e-9 * max(np.abs(ours).max(), np.abs(theirs).max())
-    for step, pair in np.argwhere(differ)[:1]:
-        raise InputError(
-            f"{names[0]} gives {pairs.name(pair)} the reward {ours[step, pair]:.12g}, but the reward "
-            f"column of {names[1]} gives it {theirs[step, pair]:.12g}. Remove one of the two, "
-            "or choose the table with --rewards FILE."
-        )
 
 
 def _bounded(table: Table) -> Floats:

@@ -129,14 +129,11 @@ def test_whether_rewards_depend_on_the_next_state(tmp_path, rows, varies):
     assert instance.rewards_by_next_state is varies
 
 
-def test_rewards_stated_twice_must_agree_or_be_chosen(tmp_path):
+def test_a_rewards_table_comes_before_the_reward_column(tmp_path):
     folder(tmp_path, transitions=HEADER + "low,a,high,1,2\nhigh,a,low,1,3\n", target=None, rewards=None)
-    rewards = file(tmp_path, "state,reward\nlow,2\nhigh,3\n", "rewards.csv")
     assert rp.read_mdp(tmp_path).rewards.tolist() == [2, 3]
-    rewards.write_text("state,reward\nlow,2\nhigh,4\n")
-    with pytest.raises(rp.InputError, match=r"gives \(high, a\) the reward 4, but .* gives it 3.*--rewards"):
-        rp.read_mdp(tmp_path)
-    assert rp.read_mdp(tmp_path, rewards=rewards).rewards.tolist() == [2, 4]
+    file(tmp_path, "state,reward\nlow,2\nhigh,4\n", "rewards.csv")
+    assert rp.read_mdp(tmp_path).rewards.tolist() == [2, 4]
 
 
 def test_flags_override_the_files(tmp_path):
