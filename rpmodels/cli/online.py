@@ -61,7 +61,7 @@ def attack(
 @command.command()
 @click.option(
     "--method",
-    type=click.Choice(["auto", "game", "rollback", "bounds", "search", "milp"]),
+    type=click.Choice(["auto", "game", "rollback", "bounds", "search", "milp", "big-m"]),
     default="auto",
     show_default=True,
     help="auto takes the exact method that suits the threat.",

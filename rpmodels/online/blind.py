@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from rpmodels.mdp.arrays import Floats, Integers, Mask
+from rpmodels.mdp.policy import Policy
 from rpmodels.online.game import Equilibrium, Game, solve_game, with_truth
 from rpmodels.online.incumbent import Incumbent
+from rpmodels.online.rankings import more_attackers, rankings_of
+from rpmodels.online.response import Stop, best_response
 from rpmodels.online.search import Tree, beam_search, branch_and_bound
 from rpmodels.online.sight import Sight
 
 LARGEST_SEARCH = 3_000_000
-MOST_CONFLICTS = 20_000
 
 
 def cheap_bounds(incumbent: Incumbent) -> Equilibrium:
@@ -55,33 +57,48 @@ def search(incumbent: Incumbent, informed: Equilibrium) -> None:
     incumbent.stage = incumbent.method = "branch and bound"
     tree = Tree(incumbent, informed.values)
     beam_search(tree, min(tree.batch, 32))
-    for bound in branch_and_bound(tree):
-        incumbent.bound(bound)
+    branch_and_bound(tree)
 
 
-def milp(incumbent: Incumbent, informed: Equilibrium, cuts: bool) -> None:
-    """Close the gap by the MILP, started from a beam search, and with or without `cuts`.
-
-    The cuts are the restrictions that a limited branch and bound gives up, in at most a third of the time.
-    """
+def big_m_milp(incumbent: Incumbent, informed: Equilibrium) -> None:
+    """Close the gap by the one exact MILP."""
     from rpmodels.online.milp import solve_milp
-    from rpmodels.online.models.observation import add_conflicts, observation_model
+    from rpmodels.online.models.observation import observation_model
 
-    backend = incumbent.backend
-    incumbent.stage = incumbent.method = "observation MILP" + (" with cuts from games" if cuts else "")
-    deadline = backend.elapsed + backend.remaining / 3
-    tree = Tree(incumbent, informed.values)
-    beam_search(tree, min(tree.batch, 256), lambda: backend.elapsed > deadline)
-    conflicts = tree.conflicts = []
-    searched = [np.inf]
-    if cuts:
-        searched += branch_and_bound(
-            tree, lambda: backend.elapsed > deadline or len(conflicts) > MOST_CONFLICTS
-        )
+    incumbent.stage = incumbent.method = "big-M MILP"
+    _find_start(incumbent, informed)
     if not incumbent.done:
-        model = observation_model(incumbent.threat)
-        add_conflicts(model, conflicts, incumbent.guarantee - incumbent.allowance, float(tree.root.bounds[0]))
-        solve_milp(incumbent, model, proving=True)
-    if not incumbent.closed and searched[-1] < incumbent.upper_bound:
-        incumbent.notes.append("The upper bound is that of the search for cuts, which is below the solver's.")
-        incumbent.bound(searched[-1])
+        solve_milp(incumbent, observation_model(incumbent.threat), proving=True)
+
+
+def ranked_milp(incumbent: Incumbent, informed: Equilibrium) -> None:
+    """Close the gap by the MILP against attackers with rankings, adding that of each policy it overrates."""
+    from rpmodels.online.milp import solve_by_generation
+    from rpmodels.online.models.ranked import add_attacker, ranked_model
+
+    threat = incumbent.threat
+    incumbent.stage = incumbent.method = "MILP with generated attackers"
+    games = _find_start(incumbent, informed).games
+    if incumbent.done or incumbent.best is None:
+        return
+    policy = Policy.choosing(threat.mdp.pairs, informed.chosen if threat.mdp.horizon else informed.chosen[0])
+    responses = [best_response(with_truth(threat), policy), incumbent.best.response]
+    attackers = [rankings_of(games, response) for response in responses]
+    attackers = more_attackers(incumbent, games, attackers, _after_share(incumbent, 0.2))
+    model = ranked_model(games, incumbent.guarantee, incumbent.upper_bound)
+    for attacker in attackers:
+        add_attacker(model, games, attacker)
+    solve_by_generation(incumbent, model, lambda found: add_attacker(model, games, rankings_of(games, found)))
+
+
+def _find_start(incumbent: Incumbent, informed: Equilibrium) -> Tree:
+    tree = Tree(incumbent, informed.values)
+    beam_search(tree, min(tree.batch, 256), _after_share(incumbent, 0.2))
+    return tree
+
+
+def _after_share(incumbent: Incumbent, share: float) -> Stop:
+    """A test of whether this share of the remaining time has passed."""
+    backend = incumbent.backend
+    deadline = backend.elapsed + share * backend.remaining
+    return lambda: backend.elapsed > deadline

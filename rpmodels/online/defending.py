@@ -9,14 +9,14 @@ from typing import Any
 import rpsolvers
 from rpmodels.errors import InputError, require_number
 from rpmodels.online import blind
-from rpmodels.online.brackets import commitment_brackets
 from rpmodels.online.defenses import ALL_POLICIES, Defense
 from rpmodels.online.game import Game, solve_game, with_truth
 from rpmodels.online.incumbent import Incumbent
+from rpmodels.online.preferences import commitment_brackets
 from rpmodels.online.threat import LARGEST_MODEL, Threat
 from rpmodels.solving import Backend
 
-METHODS = ("auto", "game", "rollback", "bounds", "search", "milp")
+METHODS = ("auto", "game", "rollback", "bounds", "search", "milp", "big-m")
 DEFAULT_SECONDS = 300.0
 DEFAULT_GAP = 1e-6
 
@@ -36,9 +36,9 @@ def defend(
     |-----------------------------------------------|-----------------------------|
     | zero-sum or cooperative, state seen           | game                        |
     | general-sum, state seen, with a horizon       | milp, rollback              |
-    | zero-sum, with lies or noise in observations  | search, milp, bounds        |
+    | zero-sum, with lies or noise in observations  | search, milp, big-m, bounds |
 
-    In the last case a named `solver` gets the MILP, with cuts from the search unless `method` is `milp`.
+    In the last case a named `solver` makes `milp` the default.
     The NP-hard cases stop after 300 seconds unless `time_limit` says otherwise. `gap` is relative.
     """
     _require_method(threat, method)
@@ -127,7 +127,7 @@ def _require_method(threat: Threat, method: str) -> None:
                 f"No defense covers a {threat.kind} threat with lies or noise in observations. {way_out}"
             )
         threat.require_playable()
-        suitable = ["search", "milp", "bounds"]
+        suitable = ["search", "milp", "big-m", "bounds"]
     elif threat.sign is not None:
         suitable = ["game", *(["rollback"] if threat.mdp.horizon else [])]
     elif threat.mdp.horizon is None:
@@ -175,7 +175,7 @@ def _defend_blind(incumbent: Incumbent, method: str) -> None:
         if _fits(incumbent, threat.size, blind.LARGEST_SEARCH):
             blind.search(incumbent, informed)
     elif _fits(incumbent, threat.model_size, LARGEST_MODEL):
-        blind.milp(incumbent, informed, cuts=method == "auto")
+        (blind.big_m_milp if method == "big-m" else blind.ranked_milp)(incumbent, informed)
 
 
 def _fits(incumbent: Incumbent, size: int, limit: int) -> bool:

@@ -14,6 +14,8 @@ from scipy import sparse
 from rpmodels.mdp.arrays import Floats, Integers, Mask
 
 LOSS, ROUND_OFF, VICTIM = range(3)
+FEW = 2000
+"""Wildcards that stand for no more entries than this are quicker written out."""
 
 
 def cheapest(costs: Floats) -> Integers:
@@ -84,8 +86,15 @@ class Menus:
             blocks.append((rows, table, np.arange(len(rows)) * table.shape[1]))
         return blocks
 
+    @cached_property
+    def _rectangular(self) -> bool:
+        return len(self._blocks) == 1 and len(self._blocks[0][0]) == len(self)
+
     def best(self, costs: Floats) -> Integers:
         """Each row's cheapest item."""
+        if self._rectangular:
+            _, table, offsets = self._blocks[0]
+            return table.take(offsets + cheapest(costs.take(table, axis=-1)))
         chosen = self.first.copy() if self._blocks else self.first
         for rows, table, offsets in self._blocks:
             chosen[rows] = table.take(offsets + cheapest(costs.take(table, axis=-1)))
@@ -93,7 +102,7 @@ class Menus:
 
     def reduce(self, extreme: np.ufunc, values: Floats) -> Floats:
         """Each row's `np.minimum` or `np.maximum` of `values`, which has the items on its first axis."""
-        if len(self._blocks) == 1 and len(self._blocks[0][0]) == len(self):
+        if self._rectangular:
             return extreme.reduce(values[self._blocks[0][1].T])
         result = values[self.first]
         for rows, table, _ in self._blocks:
@@ -133,6 +142,8 @@ class Replacements:
         """Where the attacker has a choice."""
         self.exposed[self.wild] = groups.counts[self._wild_group] > 1
         self.active = bool(self.exposed.any())
+        if self.size <= len(self.listed.items) + FEW:
+            self.listed, self.wild, self._wild_group = self.expanded, self.wild[:0], self._wild_group[:0]
 
     def with_wild(self, more: Integers) -> Replacements:
         """The same, with `*` for these sources too."""

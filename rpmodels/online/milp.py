@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rpmodels.mdp.arrays import Floats, Integers
 from rpmodels.online.incumbent import Incumbent
 from rpmodels.online.models.commitment import tie_cut
 from rpmodels.online.models.common import at_state, choice
+from rpmodels.online.response import Response
 
 TOLERANCE = 1e-7
 """The solver's feasibility tolerance, in model units. Its bound is raised by as much."""
@@ -40,10 +42,10 @@ def solve_milp(incumbent: Incumbent, model: Any, *, proving: bool = False, exten
     """
     backend = incumbent.backend
     model.tie_cut = pyo.ConstraintList()
-    session = backend.session(model)
+    session = _session(incumbent, model, proving)
     bounding = has_own_objective(model)
     while not backend.stopped and not (bounding and incumbent.closed):
-        solution = _solve(incumbent, model, session, proving)
+        solution = _solve(incumbent, model, session)
         incumbent.solver = solution.solver
         if solution.status is rpsolvers.Status.INFEASIBLE and extended and incumbent.best is None:
             raise InputError("No policy meets the constraints that were added to the model.")
@@ -60,10 +62,45 @@ def solve_milp(incumbent: Incumbent, model: Any, *, proving: bool = False, exten
             break
         for cut in cuts:
             model.tie_cut.add(cut)
-    if bounding and not incumbent.done:
-        incumbent.notes.append(
-            f"The solver {incumbent.solver} stopped, or its accuracy ran out, before the gap closed."
-        )
+    if bounding:
+        _explain_gap(incumbent)
+
+
+def solve_by_generation(incumbent: Incumbent, model: Any, tighten: Callable[[Response], None]) -> None:
+    """Ask a relaxation for a policy that beats the incumbent, until there is none.
+
+    `tighten` makes the model exact for the policy found, given the attack on it.
+    """
+    backend, unit = incumbent.backend, model.unit.value
+    session = _session(incumbent, model, proving=True)
+    seen = set()
+    while not incumbent.done:
+        goal = (incumbent.guarantee + incumbent.allowance / 2) / unit
+        solution = backend.solve(session, cutoff=goal, stop_at=goal, tolerance=TOLERANCE, gap=0.0)
+        incumbent.solver = solution.solver
+        if not _accept(incumbent, solution.bound, unit) or solution.x is None:
+            break
+        candidate = incumbent.assess(_chosen(incumbent, model))
+        if candidate.chosen.tobytes() in seen:
+            break
+        seen.add(candidate.chosen.tobytes())
+        incumbent.keep(candidate)
+        tighten(candidate.response)
+    _explain_gap(incumbent)
+
+
+def _explain_gap(incumbent: Incumbent) -> None:
+    if not incumbent.done:
+        incumbent.notes.append(f"{incumbent.solver} stopped, or its accuracy ran out, before the gap closed.")
+
+
+def _session(incumbent: Incumbent, model: Any, proving: bool) -> rpsolvers.Session:
+    backend = incumbent.backend
+    session = backend.session(model)
+    if proving:
+        native = PROVING.get("highs" if backend.automatic else backend.solver.lower(), {})
+        session.options = rpsolvers.Options(native=native).updated(session.options)
+    return session
 
 
 def has_own_objective(model: Any) -> bool:
@@ -77,7 +114,7 @@ def has_own_objective(model: Any) -> bool:
     )
 
 
-def _solve(incumbent: Incumbent, model: Any, session: rpsolvers.Session, proving: bool) -> rpsolvers.Solution:
+def _solve(incumbent: Incumbent, model: Any, session: rpsolvers.Session) -> rpsolvers.Solution:
     backend, started = incumbent.backend, incumbent.best is not None
     if started:
         for variable in model.component_data_objects(pyo.Var):
@@ -87,9 +124,6 @@ def _solve(incumbent: Incumbent, model: Any, session: rpsolvers.Session, proving
         for variable in model.choose.values():
             if not variable.fixed:
                 variable.set_value(int(id(variable) in taken))
-    if proving:
-        native = PROVING.get("highs" if backend.automatic else backend.solver.lower(), {})
-        session.options = rpsolvers.Options(native=native).updated(session.options)
     least = incumbent.gap * incumbent.least_reward / model.unit.value
     return backend.solve(
         session, start=started, gap=incumbent.gap / 2, absolute_gap=least / 2, tolerance=TOLERANCE

@@ -33,13 +33,6 @@ class Backup(NamedTuple):
     states: Floats
 
 
-class Conflict(NamedTuple):
-    """No policy that makes all these commitments, each a step and a pair of the view, beats the bound."""
-
-    commitments: list[list[int]]
-    bound: float
-
-
 class Step:
     """One step of the restricted game."""
 
@@ -66,11 +59,16 @@ class Step:
         """For each link, 0 if its action is allowed and −∞ if not."""
         return np.where(allowed, 0.0, -np.inf)[self.sight.links.view_pair]
 
-    def backup(self, later: Floats, barriers: Floats) -> Backup:
-        executed = self.moves @ later
-        executed += self.rules.delivered[:, None]
+    def expected(self, later: Floats) -> Floats:
+        """γPV for each pair."""
+        expected = self.moves @ later
         if self.mdp.teleport:
-            executed += self.mdp.discount * self.mdp.teleport * later.mean(axis=0)
+            expected += self.mdp.discount * self.mdp.teleport * later.mean(axis=0)
+        return expected
+
+    def backup(self, later: Floats, barriers: Floats) -> Backup:
+        executed = self.expected(later)
+        executed += self.rules.delivered[:, None]
         intended = self.rules.actions.least(executed)
         links = intended[self.sight.links.pair]
         links += barriers

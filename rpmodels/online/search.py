@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from rpmodels.mdp.arrays import Floats, Integers, Mask
 from rpmodels.online.incumbent import Incumbent
 from rpmodels.online.menus import Menus, spread
 from rpmodels.online.response import Stop, never
-from rpmodels.online.restricted import Conflict, RestrictedGames
+from rpmodels.online.restricted import RestrictedGames
 
 SWEEPS = 4
 WORK_PER_BATCH = 100_000
@@ -48,8 +47,6 @@ class Tree:
         self.actions = Menus.ranges(self.view.start)
         self.discarded = -np.inf
         """The largest bound among the restrictions that have been given up."""
-        self.conflicts: list[Conflict] | None = None
-        """Those restrictions themselves, if this is made a list."""
         allowed = self.games.usable.copy()
         idle = ~threat.relevant[:, self.view.state]
         allowed[idle] = self.only(incumbent.chosen)[idle]
@@ -70,16 +67,7 @@ class Tree:
         """The nodes that may hold a better policy. The caller gives the others up."""
         keep = nodes.bounds > self.incumbent.guarantee + self.incumbent.allowance / 2
         self.discarded = max(self.discarded, nodes.bounds[~keep].max(initial=-np.inf))
-        if self.conflicts is not None:
-            self.conflicts += [self._conflict(nodes, node) for node in np.flatnonzero(~keep)]
         return keep
-
-    def _conflict(self, nodes: Nodes, node: Any) -> Conflict:
-        allowed = nodes.allowed[..., node]
-        changed = self.view.sum(allowed != self.root.allowed[..., 0]) > 0
-        return Conflict(
-            np.argwhere(allowed & changed[:, self.view.state]).tolist(), float(nodes.bounds[node])
-        )
 
     def committed(self, nodes: Nodes, column: Integers, step: Integers, pair: Integers) -> Nodes:
         """Copies of the given columns, each committed to one pair of the view at one step."""
@@ -137,11 +125,8 @@ def beam_search(tree: Tree, width: int, stop: Stop = never) -> None:
         nodes = nodes.select(np.argsort(-nodes.bounds)[:width])
 
 
-def branch_and_bound(tree: Tree, stop: Stop = never) -> Iterator[float]:
-    """Yield ever better upper bounds.
-
-    The best nodes go first, but the search is depth first while the open ones would fill too much memory.
-    """
+def branch_and_bound(tree: Tree) -> None:
+    """Take the best bounds first, but go depth first while the open nodes would fill too much memory."""
     incumbent = tree.incumbent
     node_bytes = sum(part.nbytes for part in tree.root)
     most_groups = MOST_OPEN_BYTES // (node_bytes * tree.batch // 2 + 1000)
@@ -149,9 +134,11 @@ def branch_and_bound(tree: Tree, stop: Stop = never) -> Iterator[float]:
     heap = [(-float(tree.root.bounds[0]), next(order), tree.root)]
     stack: list[tuple[float, int, Nodes]] = []
     for round_ in itertools.count():
-        last = not (heap or stack) or incumbent.done or stop()
+        last = not (heap or stack) or incumbent.done
         if last or round_ % 32 == 0:
-            yield max(tree.discarded, incumbent.guarantee, *(-group[0] for group in (*heap[:1], *stack)))
+            incumbent.bound(
+                max(tree.discarded, incumbent.guarantee, *(-own[0] for own in (*heap[:1], *stack)))
+            )
         if last:
             return
         groups: list[Nodes] = []

@@ -123,7 +123,7 @@ class Sight:
         Y(s) = Σ_o O(o|s) min_o† Σ_a π(a|o†) q(s, a), where `costs` is q.
         """
         if self.plain:
-            return self.observation, np.add.reduceat(policy * costs, self.pairs.start[:-1], axis=-1)
+            return self.observation, self._sum_by_state(policy * costs)
         links = self.links
         terms = policy[links.view_pair] * costs.take(links.pair, axis=-1)
         showings = np.add.reduceat(terms, links.start[:-1], axis=-1)
@@ -134,6 +134,17 @@ class Sight:
             wins = cheapest(np.stack([draws[..., self.wild], rival_costs], axis=-1)) == 1
             shown[self.wild[wins]], draws[..., self.wild[wins]] = rival[wins], rival_costs[..., wins]
         return shown, np.add.reduceat(draws * self.probability, self.start[:-1], axis=-1)
+
+    def _sum_by_state(self, values: Floats) -> Floats:
+        if values.ndim == 1 and self._ones is not None:
+            return values.reshape(-1, len(self._ones)).dot(self._ones)
+        return self.pairs.sum(values)
+
+    @cached_property
+    def _ones(self) -> Floats | None:
+        """A 1 for each action of a state, if all states have equally many."""
+        counts = self.pairs.counts
+        return np.ones(counts[0]) if (counts == counts[0]).all() else None
 
     def _cheapest_of_all(self, policy: Floats, costs: Floats) -> tuple[Integers, Floats]:
         """For each wild draw, the cheapest observation and its cost. Equal rows of the policy count once."""

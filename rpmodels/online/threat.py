@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rpmodels.errors import InputError
-from rpmodels.mdp.arrays import EPSILON, Floats, Mask, largest
+from rpmodels.mdp.arrays import EPSILON, Floats, Integers, Mask, largest
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.pairs import Pairs
 from rpmodels.mdp.policy import Policy, as_policy
@@ -168,11 +168,19 @@ class Threat:
         """c + γPv for each pair: for a vector of each, or row by row."""
         if later.ndim == 2:
             return np.stack([self.returns(step, *rows) for rows in zip(costs, later, strict=True)])
-        expected = self.mdp.expected_next(later, step)
+        certain = self._certain_successors
+        expected = self.mdp.expected_next(later, step) if certain is None else later.take(certain)
         if self.mdp.discount != 1:
             expected *= self.mdp.discount
         expected += costs
         return expected
+
+    @cached_property
+    def _certain_successors(self) -> Integers | None:
+        """Each pair's next state, if it is the same at all steps and no move is random."""
+        mdp = self.mdp
+        certain = mdp.transitions.nnz == len(mdp.pairs) and not mdp.teleport and not mdp.stages
+        return mdp.transitions.indices.astype(np.intp) if certain else None
 
     def outcomes(self, step: int, pair: int) -> tuple[list[int], list[float]]:
         """The next states of one pair and their probabilities, `teleport` included."""

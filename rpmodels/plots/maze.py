@@ -36,7 +36,7 @@ def require_positions(threat: Threat) -> Floats:
 def draw(result: Attack | Defense) -> Figure:
     """One panel for each path. Where play is random, fainter lines are rarer."""
     points, panels = require_positions(result.threat), _panels(result)
-    figure = Figure(figsize=(3.8 * len(panels), 4.6), layout="constrained")
+    figure = Figure(figsize=(3.8 * len(panels), 4.7), layout="compressed")
     zone = _zone(result.threat)
     for axes, (title, colour, played, attacked) in zip(figure.subplots(1, len(panels)), panels, strict=True):
         _draw_grid(axes, points, zone)
@@ -101,6 +101,7 @@ def _draw_paths(axes: Axes, points: Floats, played: Attack, attacked: bool, colo
     state, placed, following = (
         rows[name].cat.codes.to_numpy(np.intp) for name in ("state", "attacked_state", "next_state")
     )
+    following = np.where(rows["step"] + 1 == mdp.horizon, placed, following)  # the last move earns nothing
     for source, target, style in [(placed, following, "-"), (state, placed, ":")]:
         moving = source != target
         edges, share = _shares(episode[moving], source[moving], target[moving])

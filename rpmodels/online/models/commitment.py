@@ -16,6 +16,7 @@ be the two players' values before the choice, w_j and v_j those after move j, an
     …_optimal    w ≥ w_j + δ(1 − y_j) for each j that is allowed
     …_attained   w ≤ w_j if y_j = 1
     …_worst      v ≤ v_j if y_j = 1
+    …_floor      j can be worse than the best only if w is at least its second lowest possible value
     …_tied       y_j ≥ y_k if j is allowed, and under no policy worse for the attacker than k
 
 So the victim gets the worst of the best responses, if δ > 0 keeps a tied move from posing as a worse one.
@@ -33,7 +34,7 @@ import numpy as np
 import pyomo.core as pyo
 
 from rpmodels.errors import InputError
-from rpmodels.online.brackets import Bracket, CommitmentBrackets, commitment_brackets
+from rpmodels.online.brackets import Bracket
 from rpmodels.online.models.common import (
     Key,
     at_state,
@@ -46,9 +47,10 @@ from rpmodels.online.models.common import (
     unit_of,
     victim_model,
 )
+from rpmodels.online.preferences import CommitmentBrackets, commitment_brackets
 from rpmodels.online.threat import Threat
 
-FINEST_GRAIN = 1e-3
+FINEST_GRAIN = 1e-4
 """A finer grid, in model units, would be lost in the solvers' tolerances."""
 MOST_COMPARED = 12
 """Ties are looked for in advance only among this many moves."""
@@ -95,10 +97,14 @@ def commitment_model(threat: Threat) -> pyo.ConcreteModel:
         for state in np.flatnonzero(threat.reachable[step][:count]).tolist():
             at = key(threat, step, threat.mdp.states[state])
             moves = _state_moves(model, threat, step, state, own)
+            floor = (own.attacker.states.low[state] / unit, own.state_rise[state] / unit)
+            _floor(rows, "state", at, model.state_reply, model.attacker_value[at], moves, *floor)
             _reply(rows, "state", at, model.state_reply, model.attacker_value, model.value, moves, margin)
         for state in np.flatnonzero(placed[step][:count]).tolist():
             at = key(threat, step, threat.mdp.states[state])
             moves = _action_moves(model, threat, step, state, own)
+            floor = (own.attacker.placed.low[state] / unit, own.placed_rise[state] / unit)
+            _floor(rows, "action", at, model.action_reply, model.placed_attacker[at], moves, *floor)
             _reply(
                 rows,
                 "action",
@@ -184,6 +190,17 @@ def _reply(
         if move.attacker_low >= rival.attacker_high or str(move.attacker) == str(rival.attacker):
             implied = replies[*at, rival.label] + move.allowed - 1
             rows[f"{kind}_tied"][*at, move.label, rival.label] = replies[*at, move.label] >= implied
+
+
+def _floor(
+    rows: Rows, kind: str, at: Key, replies: Any, attacker: Any, moves: list[Move], low: float, rise: float
+) -> None:
+    """If the attacker gets only `low`, every move that gives at least that is tied. Else it gets `rise` more."""
+    margin = 0.9 * float(min(rise, attacker.ub - low + 1))
+    for move in moves if margin >= FINEST_GRAIN else ():
+        if move.attacker_low >= low:
+            index = (*at, move.label)
+            rows[f"{kind}_floor"][index] = attacker >= float(low) + margin * (move.allowed - replies[index])
 
 
 def _choice_bounds(

@@ -38,10 +38,14 @@ def key(threat: Threat, step: int, *labels: str) -> Key:
     return (step, *labels) if threat.mdp.horizon else labels
 
 
-def unit_of(brackets: Sequence[Bracket], masks: Sequence[Mask]) -> float:
-    """The power of ten that puts the largest value between 10 and 100, where solvers' tolerances suit."""
-    size = max(largest(np.array(bracket)[:, mask]) for bracket, mask in zip(brackets, masks, strict=True))
+def unit_for(size: float) -> float:
+    """The power of ten that puts this size between 10 and 100, where solvers' tolerances suit."""
     return 10.0 ** (math.ceil(math.log10(size)) - 2) if size else 1.0
+
+
+def unit_of(brackets: Sequence[Bracket], masks: Sequence[Mask]) -> float:
+    """The unit for the selected values of every step."""
+    return unit_for(max(largest(np.array(own)[:, mask]) for own, mask in zip(brackets, masks, strict=True)))
 
 
 def variables(bounds: Mapping[Key, tuple[float, float]]) -> pyo.Var:
@@ -86,10 +90,10 @@ def onward(threat: Threat, values: pyo.Var, step: int, pair: int, earned: Floats
     return float(earned[pair]) / unit + pyo.quicksum(later)
 
 
-def victim_model(threat: Threat, name: str, states: Sequence[Bracket]) -> pyo.ConcreteModel:
-    """The components above, given bounds on the victim's values at each step."""
+def choice_model(threat: Threat, name: str, unit: float) -> pyo.ConcreteModel:
+    """The victim's binaries alone."""
     model = pyo.ConcreteModel(name=name)
-    unit = unit_of(states, threat.reachable)
+    model.origin = Origin(threat)
     model.unit = pyo.Param(initialize=unit)
     options: dict[Key, list[str]] = {}
     for step in threat.steps:
@@ -98,24 +102,32 @@ def victim_model(threat: Threat, name: str, states: Sequence[Bracket]) -> pyo.Co
     model.choose = pyo.Var(
         [(*at, action) for at, own in options.items() for action in own], domain=pyo.Binary
     )
-    model.value = state_variables(threat, threat.reachable, states, unit)
     one_action = {at: sum(model.choose[*at, action] for action in own) == 1 for at, own in options.items()}
     constraints(model, {"one_action": one_action})
-    initial = threat.mdp.initial
-    start = (
-        float(initial[state]) * at_state(threat, model.value, 0, state)
-        for state in np.flatnonzero(initial).tolist()
-    )
-    model.guarantee = pyo.Objective(expr=pyo.quicksum(start), sense=pyo.maximize)
-    model.origin = Origin(threat, str(model.guarantee.expr))
     return model
 
 
-class Origin:
-    """What a model was built from, so that its solution can be checked."""
+def victim_model(threat: Threat, name: str, states: Sequence[Bracket]) -> pyo.ConcreteModel:
+    """All the components above, given bounds on the victim's values at each step."""
+    model = choice_model(threat, name, unit_of(states, threat.reachable))
+    model.value = state_variables(threat, threat.reachable, states, model.unit.value)
+    starts = [(state, chance) for state, chance in enumerate(threat.mdp.initial.tolist()) if chance]
+    maximise(
+        model, pyo.quicksum(chance * at_state(threat, model.value, 0, state) for state, chance in starts)
+    )
+    return model
 
-    def __init__(self, threat: Threat, objective: str) -> None:
-        self.threat, self.objective = threat, objective
+
+def maximise(model: pyo.ConcreteModel, guarantee: Any) -> None:
+    model.guarantee = pyo.Objective(expr=guarantee, sense=pyo.maximize)
+    model.origin.objective = str(model.guarantee.expr)
+
+
+class Origin:
+    """What a model was built from, so that its solution can be checked. A clone of the model shares it."""
+
+    def __init__(self, threat: Threat) -> None:
+        self.threat, self.objective = threat, ""
 
     def __deepcopy__(self, memo: Any) -> Origin:
         return self

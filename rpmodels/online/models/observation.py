@@ -17,7 +17,6 @@ needs no binaries: the objective pushes each value up to the least of its bounds
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -36,7 +35,7 @@ from rpmodels.online.models.common import (
     variables,
     victim_model,
 )
-from rpmodels.online.restricted import Conflict, RestrictedGames, Step
+from rpmodels.online.restricted import RestrictedGames, Step
 from rpmodels.online.threat import Threat
 
 Rows = dict[str, dict[Key, Any]]
@@ -125,19 +124,3 @@ def _state_attacks(model: pyo.ConcreteModel, rows: Rows, threat: Threat, step: i
                 for draw in draws
             )
             rows["state_attack"][*at, states[placed]] = model.value[at] <= expected
-
-
-def add_conflicts(model: pyo.ConcreteModel, conflicts: Sequence[Conflict], floor: float, top: float) -> None:
-    """Cuts from restricted games, given a policy that guarantees more than `floor`, and the bound `top`.
-
-    conflict[i]   commitments whose game is worth less than `floor` are not all made; if it is worth more,
-                  making them all holds the objective to that value
-    """
-    model.conflict = pyo.ConstraintList()
-    unit = model.unit.value
-    for commitments, bound in conflicts:
-        broken = len(commitments) - sum(choice(model, step, pair) for step, pair in commitments)
-        if bound < floor:
-            model.conflict.add(broken >= 1)
-        elif bound < top:
-            model.conflict.add(model.guarantee.expr <= bound / unit + (top - bound) / unit * broken)

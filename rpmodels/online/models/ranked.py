@@ -1,0 +1,103 @@
+"""A relaxation of the observation model: the victim's worst value against a few attackers with rankings.
+
+Against attacker k the victim faces an MDP, so its value is linear in an occupancy. Besides `choose`,
+`one_action` and `unit` of `common`:
+
+    worst_value                       the objective `guarantee`
+    attacker[k].flow[t, s, o, a]      how often s emits o and the victim ends up picking a, discounted
+    attacker[k].balance[t, s, o]      Σ_a flow = O(o|s) × the flow that starts in or is moved to s
+    attacker[k].forced[t, s, o, o†, a]
+                                      Σ_{b ≥ a} flow[s,o,b] ≤ N(s) O(o|s) Σ_{b ≥ a} choose[o†,b]
+    attacker[k].outcome               worst_value ≤ Σ r flow
+
+b ≥ a is in k's ranking at s, and N(s) bounds the visits to s. Unlike a big-M on values, a flow carries the
+effect of each fixed binary through the states that are still open, so far fewer branches are needed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyomo.core as pyo
+
+from rpmodels.online.models.common import Key, choice, choice_model, constraints, key, maximise, unit_for
+from rpmodels.online.rankings import Ranking, most_visits
+from rpmodels.online.restricted import RestrictedGames
+
+
+def ranked_model(games: RestrictedGames, low: float, high: float) -> pyo.ConcreteModel:
+    """The model with no attacker yet, for a best guarantee between `low` and `high`."""
+    threat = games.threat
+    rewards = max(float(np.abs(rules.delivered).max()) for rules in threat.rules)
+    unit = unit_for(max(abs(low), abs(high), rewards))
+    model = choice_model(threat, "ranked_attackers", unit)
+    model.worst_value = pyo.Var(bounds=(low / unit - 1, high / unit + 1))
+    model.attacker = pyo.Block(pyo.Any)
+    maximise(model, model.worst_value)
+    return model
+
+
+def add_attacker(model: pyo.ConcreteModel, games: RestrictedGames, attacker: list[Ranking]) -> None:
+    """Bound the objective by the victim's value against one more attacker."""
+    threat, mdp = games.threat, games.mdp
+    labels, visits = mdp.pairs.labels(), most_visits(games, attacker)
+    block = model.attacker[len(model.attacker)]
+    block.flow = pyo.Var(pyo.Any, dense=False, domain=pyo.NonNegativeReals)
+    arriving: dict[tuple[int, int], list[Any]] = defaultdict(list)
+    for state in np.flatnonzero(mdp.initial):
+        arriving[0, attacker[0].state[state]].append(float(mdp.initial[state]))
+
+    leaving, earned = {}, []
+    rows: dict[str, dict[Key, Any]] = {"balance": {}, "forced": {}}
+    for step, ranking in enumerate(attacker):
+        sight, following = games.steps[step].sight, step + 1 if mdp.horizon else 0
+        in_play = threat.placed(step)[sight.state] & (visits[step][sight.state] > 0)
+        for draw in np.flatnonzero(in_play).tolist():
+            state = sight.state[draw]
+            at = key(threat, step, mdp.states[state], threat.view.states[sight.observation[draw]])
+            flows = {pair: block.flow[*at, labels[pair][1]] for pair in threat.actions_of[state]}
+            leaving[at] = step, state, float(sight.probability[draw]), sum(flows.values())
+            most = float(visits[step][state] * sight.probability[draw]) * (1 + 1e-9)
+            rows["forced"] |= _forced(model, games, step, draw, at, ranking, flows, most)
+            for pair, flow in flows.items():
+                flow.setub(most)
+                executed = ranking.executed[pair]
+                earned.append(float(threat.at(step).delivered[executed]) / model.unit.value * flow)
+                if following != mdp.horizon:
+                    for successor, chance in zip(*threat.outcomes(step, executed), strict=True):
+                        arriving[following, attacker[following].state[successor]].append(
+                            mdp.discount * chance * flow
+                        )
+    for at, (step, state, chance, total) in leaving.items():
+        rows["balance"][at] = total == chance * pyo.quicksum(arriving[step, state])
+    constraints(block, rows)
+    block.outcome = pyo.Constraint(expr=model.worst_value <= pyo.quicksum(earned))
+
+
+def _forced(
+    model: pyo.ConcreteModel,
+    games: RestrictedGames,
+    step: int,
+    draw: int,
+    at: Key,
+    ranking: Ranking,
+    flows: dict[int, Any],
+    most: float,
+) -> dict[Key, Any]:
+    """No flow takes an action above one that some lie would bring about."""
+    sight, pairs, rank = games.steps[step].sight, games.mdp.pairs, ranking.rank
+    links, rows = sight.links, {}
+    for showing in sight.lies[draw]:
+        own = [
+            link for link in range(*links.start[showing : showing + 2]) if sight.usable[links.view_pair[link]]
+        ]
+        shown = sight.view.states[sight.shown_as[showing]]
+        for pair in flows:
+            above = [link for link in own if rank[links.pair[link]] >= rank[pair]]
+            if len(above) < len(own):
+                flow = sum(flow for other, flow in flows.items() if rank[other] >= rank[pair])
+                chosen = sum(choice(model, step, links.view_pair[link]) for link in above)
+                rows[*at, shown, pairs.actions[pairs.action[pair]]] = flow <= most * chosen
+    return rows

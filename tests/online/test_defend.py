@@ -1,0 +1,202 @@
+"""Every defense against the best of all deterministic policies."""
+
+from dataclasses import replace
+from fractions import Fraction
+from itertools import count
+from math import prod
+
+import numpy as np
+import pyomo.core as pyo
+import pytest
+
+import rpmodels as rp
+from rpmodels.online import blind, menus, preferences, search
+from rpmodels.solving import Backend
+from tests.benchmarks.online import commitment_threat, maze_threat, observation_threat
+from tests.online.instances import COMBINATIONS, as_dictionary, random_case, threat_of
+from tests.oracle import online as oracle
+
+
+def small(surfaces, horizon, general=False, noisy=False, first=0, **more):
+    """The first seeded case with a choice on every surface and few enough policies to list."""
+    for seed in count(first):
+        case = random_case(seed, surfaces, horizon, general, noisy, **more)
+        policies = prod(len(case.playable(step, seen)) for step in case.steps for seen in case.observations)
+        if policies <= 64 and all(getattr(case, f"allowed_{surface}") for surface in surfaces):
+            return case
+
+
+def check(case, *routes, scale=1):
+    threat, best = threat_of(case), float(oracle.best_guarantee(case))
+    for route in routes or [{}]:
+        defense = rp.online.defend(threat, **route)
+        achieved = float(oracle.attack(case, as_dictionary(threat, defense.policy))[1])
+        assert defense.status == "optimal"
+        assert defense.guarantee == pytest.approx(achieved, rel=1e-10, abs=1e-10 * scale)
+        assert defense.guarantee == pytest.approx(best, rel=1e-6, abs=1e-6 * scale)
+        assert all(moment.upper_bound >= best - 1e-10 * max(scale, abs(best)) for moment in defense.history)
+
+
+BLIND = [{}, {"solver": "highs"}, {"method": "big-m"}]
+
+
+@pytest.mark.parametrize("horizon", [None, 2])
+@pytest.mark.parametrize("surfaces", COMBINATIONS, ids="+".join)
+def test_zero_sum_on_every_combination_of_surfaces(monkeypatch, surfaces, horizon):
+    check(small(surfaces, horizon), *(BLIND if "observations" in surfaces else []))
+    monkeypatch.setattr(menus, "FEW", -1)
+    check(small(surfaces, horizon, noisy=True), *BLIND)
+
+
+@pytest.mark.parametrize("grain", [2, 1000003])
+@pytest.mark.parametrize("surfaces", [own for own in COMBINATIONS if "observations" not in own], ids="+".join)
+def test_commitment(surfaces, grain):
+    case = small(surfaces, 2, general=True, grain=grain)
+    check(case)
+    alone = rp.online.solve_model(rp.online.commitment_model(threat_of(case)))
+    assert alone.status == "optimal"
+    assert alone.guarantee == pytest.approx(float(oracle.best_guarantee(case)), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tie_cuts_reach_what_the_grid_of_values_reaches(monkeypatch, seed):
+    threat = commitment_threat(4, 4, seed, whole=True)
+    with_grid = rp.online.defend(threat)
+    monkeypatch.setattr(preferences, "_grains", lambda threat: [0.0] * len(threat.steps))
+    with_cuts = rp.online.defend(threat)
+    assert with_grid.status == with_cuts.status == "optimal"
+    assert with_cuts.guarantee == pytest.approx(with_grid.guarantee, abs=1e-5)
+    assert with_grid.guarantee >= rp.online.defend(threat, method="rollback").guarantee
+
+
+def test_a_commitment_may_rest_on_a_tiny_preference(case):
+    """The attacker prefers the victim's good branch by less than any solver's tolerance."""
+    folder = case(
+        "commitment_beats_rollback", attacker_rewards="state,action,reward;x,a,2;x,b,0.9999999999;y,a,1;y,b,1"
+    )
+    assert rp.online.defend(rp.online.read_threat(folder)).guarantee == 5
+    folder = case(
+        "commitment_beats_rollback", attacker_rewards="state,action,reward;x,a,3.14159;x,b,1;y,a,1;y,b,1"
+    )
+    tied = rp.online.defend(rp.online.read_threat(folder))
+    assert (tied.status, tied.guarantee) == ("optimal", 1)
+
+
+@pytest.mark.parametrize("scale", [Fraction(1, 10**8), 10**8])
+@pytest.mark.parametrize("first", [0, 100])
+def test_any_scale_of_rewards(first, scale):
+    check(small(("observations", "actions"), None, first=first, scale=scale), *BLIND, scale=float(scale))
+    check(small(("states", "actions"), 2, general=True, first=first, scale=scale), scale=float(scale))
+
+
+@pytest.mark.parametrize("surfaces", [("states", "actions"), ("observations",)], ids="+".join)
+@pytest.mark.parametrize("first", [0, 100])
+def test_a_discount_near_one(surfaces, first):
+    check(small(surfaces, None, first=first, grain=8, discount=1 - Fraction(1, 2**20)))
+
+
+@pytest.mark.parametrize("weight", [-3, 0, 2])
+@pytest.mark.parametrize("horizon", [None, 2])
+def test_an_attacker_given_only_by_its_weight(horizon, weight):
+    case = replace(small(("states", "actions", "rewards"), horizon), weight=Fraction(weight))
+    assert threat_of(case).kind == ("cooperative" if weight > 0 else "zero-sum")
+    check(case)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_search_and_models_agree_beyond_brute_force(monkeypatch, seed):
+    threat = observation_threat(12, seed)
+    runs = [rp.online.defend(threat, **route) for route in BLIND]
+    monkeypatch.setattr(search, "MOST_OPEN_BYTES", 0)
+    monkeypatch.setattr(blind, "beam_search", lambda *_: None)
+    runs += [rp.online.defend(threat), rp.online.defend(threat, solver="highs")]
+    assert [run.status for run in runs] == ["optimal"] * 5
+    assert [run.solver for run in runs] == [None, "highs", "highs", None, "highs"]
+    assert [run.guarantee for run in runs] == pytest.approx([runs[0].guarantee] * 5, abs=1e-5)
+
+
+def test_the_search_closes_thirty_states():
+    defense = rp.online.defend(observation_threat(30, 0))
+    assert (defense.status, defense.method) == ("optimal", "branch and bound")
+
+
+def test_the_cheap_bounds_meet_on_a_maze():
+    defense = rp.online.defend(maze_threat(10, 30, "observations"), method="bounds")
+    assert (defense.status, defense.guarantee) == ("optimal", 10)
+    assert defense.policy_class.startswith("all policies")
+
+
+@pytest.mark.parametrize(
+    ("threat", "route"),
+    [(observation_threat(12, 0), route) for route in BLIND] + [(commitment_threat(5, 4, 0, whole=True), {})],
+)
+def test_stopping_early_keeps_both_bounds(threat, route):
+    best = rp.online.defend(threat).guarantee
+    reports = count()
+
+    def press_control_c(progress):
+        if progress.guarantee is not None and progress.guarantee > -np.inf and next(reports) >= 1:
+            if progress.stage != "Solving the game":
+                raise KeyboardInterrupt
+
+    with rp.watch(press_control_c):
+        interrupted = rp.online.defend(threat, **route)
+    for cause, defense in [
+        ("Ctrl-C", interrupted),
+        ("time limit", rp.online.defend(threat, time_limit=0, **route)),
+    ]:
+        assert defense.status == "feasible"
+        assert defense.guarantee <= best + 1e-9 <= defense.upper_bound
+        assert defense.guarantee == pytest.approx(rp.online.attack(threat, defense.policy).victim_value)
+        assert cause in " ".join(defense.notes())
+
+
+def test_a_bound_that_a_known_policy_beats_is_not_believed(monkeypatch):
+    solve = Backend.solve
+    monkeypatch.setattr(Backend, "solve", lambda *given, **more: replace(solve(*given, **more), bound=-1e3))
+    defense = rp.online.defend(observation_threat(8, 0), method="big-m")
+    assert defense.status == "feasible"
+    assert "not used" in defense.notes()[0]
+
+
+@pytest.mark.parametrize("general", [False, True])
+def test_an_extended_model_keeps_the_users_constraint(general):
+    case = small(("actions",), 2, general=True) if general else small(("observations",), 2, first=3)
+    threat = threat_of(case)
+    model = (rp.online.commitment_model if general else rp.online.observation_model)(threat)
+    model.steady = pyo.Constraint(
+        list(case.actions), rule=lambda m, s: m.choose[0, s, "a"] == m.choose[1, s, "a"]
+    )
+    model.banned = pyo.Constraint(expr=model.choose[0, "s0", "a"] == 0)
+
+    def admit(policy):
+        steady = all(("a" in policy[0, state]) == ("a" in policy[1, state]) for state in case.actions)
+        return steady and "a" not in policy[0, "s0"]
+
+    for _ in range(2):
+        defense = rp.online.solve_model(model)
+        assert defense.status == "optimal"
+        assert admit(as_dictionary(threat, defense.policy))
+        assert defense.guarantee == pytest.approx(float(oracle.best_guarantee(case, admit)))
+    model.impossible = pyo.Constraint(expr=model.choose[1, "s0", "a"] == 1)
+    with pytest.raises(rp.InputError, match="No policy meets"):
+        rp.online.solve_model(model)
+
+
+def test_a_changed_objective_proves_no_optimum():
+    threat = observation_threat(8, 0)
+    model = rp.online.observation_model(threat)
+    model.guarantee.expr -= 100 * sum(model.choose[state, "0"] for state in threat.mdp.states)
+    defense = rp.online.solve_model(model)
+    assert defense.status == "feasible"
+    assert defense.upper_bound >= rp.online.defend(threat).guarantee
+    assert "0" not in set(defense.policy.to_frame()["action"])
+
+
+def test_an_instance_beyond_the_exact_methods_keeps_its_bounds():
+    threat = maze_threat(30, 60, "observations", slip=0.2)
+    defense = rp.online.defend(threat)
+    assert defense.status == "feasible"
+    assert "No exact method" in defense.notes()[0]
+    with pytest.raises(rp.InputError, match="the limit is"):
+        rp.online.observation_model(threat)
