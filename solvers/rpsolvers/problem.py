@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,10 @@ class Problem:
     offset: float = 0.0
     maximize: bool = False
     name: str = ""
+
+    if TYPE_CHECKING:  # the fields are arrays, but anything array-like may be passed
+
+        def __init__(self, **fields: Any) -> None: ...
 
     def __post_init__(self) -> None:
         self._store(dict(vars(self)))

@@ -26,16 +26,17 @@ def judge(problem: Problem, answer: Answer, options: Options) -> Solution:
     accuracy = max(ACCURACY, 10 * (options.tolerance or 0.0))
     x, duals = answer.x, answer.duals if problem.integer is None else None
     residual, relative = (np.inf, np.inf) if x is None else violations(problem, x)
-    bound = sign * answer.bound
+    bound = -np.inf if answer.outcome is Outcome.FAILED else sign * answer.bound
     if duals is not None:
         anchor = x if x is not None and residual < np.inf else np.clip(0.0, problem.lower, problem.upper)
         bound = sign * dual_bound(problem, duals, anchor, accuracy)
+    beaten = bound >= cutoff and (x is None or sign * problem.objective(x) >= cutoff)
+    if beaten and cutoff < np.inf:
+        return Solution(status=Status.INFEASIBLE, objective=None, bound=sign * cutoff)
     if x is None or relative > max(accuracy, ROUGH if problem.integer is None else 0.0):
         return Solution(status=Status.UNKNOWN, objective=None, bound=sign * min(bound, cutoff), duals=duals)
 
     objective = sign * problem.objective(x)
-    if answer.outcome is Outcome.SOLVED and min(objective, bound) >= cutoff:
-        return Solution(status=Status.INFEASIBLE, objective=None, bound=sign * cutoff)
     bound = min(bound, objective, cutoff)
     allowed = accuracy * max(1.0, abs(objective))
     if problem.integer is not None:

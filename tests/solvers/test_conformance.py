@@ -126,6 +126,8 @@ def test_cutoff_and_target(solver):
         assert (beaten.status, beaten.bound, beaten.x) == (Status.INFEASIBLE, cutoff, None)
     assert session.solve(Options(cutoff=best - 1e-3)).objective == approx(best)
     assert session.solve().objective == approx(best)
+    hopeless = market_split(slack=True).replace(offset=5)
+    assert rs.solve(hopeless, solver, Options(cutoff=4)).status is Status.INFEASIBLE
     good_enough = rs.solve(market_split(slack=True), solver, Options(stop_at=100))
     assert good_enough.status is Status.FEASIBLE and good_enough.bound <= 1e-6 < good_enough.objective <= 100
 

@@ -130,6 +130,19 @@ def test_the_thread_count_may_change(solver):
         assert rs.solve(furniture(), solver, Options(threads=threads)).status is Status.OPTIMAL
 
 
+def test_highs_solves_a_qp_with_small_values():
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        sides = random.normal(size=4) * 10.0 ** random.integers(-5, 1, 4)
+        matrix = np.hstack([np.eye(4), random.random((4, 3)) * (random.random((4, 3)) < 0.5)])
+        given = problem(np.zeros(7), matrix, sides, sides, lower=-INF, hessian=np.eye(7))
+        solution = rs.solve(given, "highs", Options(tolerance=1e-9))
+        assert (solution.status, solution.x) == (
+            Status.OPTIMAL,
+            approx(np.linalg.pinv(matrix) @ sides, abs=1e-7),
+        )
+
+
 def test_highs_does_not_regularise_the_optimum_away():
     given = problem([-6000, 0], [1, 1], row_upper=1e4, hessian=2 * np.eye(2))
     assert rs.solve(given, "highs").x[0] == approx(3000, abs=1e-7)

@@ -32,8 +32,13 @@ OUTCOMES = {
     _Status.kInterrupt: Outcome.STOPPED,
     _Status.kHighsInterrupt: Outcome.STOPPED,
 }
-# How a singular Hessian can end without regularisation. The second is not always true.
-SINGULAR_HESSIAN = (_Status.kSolveError, _Status.kUnbounded, _Status.kNotset)
+# The QP solver takes values below 1e-4 for zero, and can cycle. Scaling or regularising usually helps;
+# the second comes last because it moves the optimum.
+QP_ATTEMPTS = tuple(
+    {"user_bound_scale": exponent, "qp_regularization_value": regularisation}
+    for exponent, regularisation in [(10, 0.0), (0, 0.0), (16, 0.0), (10, 1e-7), (0, 1e-7)]
+)
+QP_ENDINGS = (_Status.kOptimal, _Status.kInfeasible, _Status.kTimeLimit, _Status.kInterrupt)
 CALLBACKS = (
     _Callback.kCallbackSimplexInterrupt,
     _Callback.kCallbackIpmInterrupt,
@@ -53,10 +58,13 @@ class Highs(Adapter):
         self._highs: Any = highspy._core._Highs()  # without the modelling layer, which is slow to set up
         self._highs.setOptionValue("output_flag", False)
         self._settings: dict[str, Any] = {}
+        self._cutoff = cutoff = [np.inf]  # shared with the callback, which must not keep the adapter alive
 
         def listen(kind: Any, message: str, output: Any, reply: Any, data: Any) -> None:
             if kind == int(_Callback.kCallbackLogging):
                 sys.stderr.write(message)
+            elif kind == int(_Callback.kCallbackMipInterrupt):  # HiGHS has no cutoff of its own
+                reply.user_interrupt = interrupt.pressed or (cutoff[0] <= output.mip_dual_bound < np.inf)
             else:
                 reply.user_interrupt = interrupt.pressed
 
@@ -111,19 +119,28 @@ class Highs(Adapter):
         highs = self._highs
         if (highs.getNumRow(), highs.getNumNz()) != (problem.rows, problem.nonzeros):
             raise SolverError("HiGHS dropped part of the model. Rescale it, or try another solver.")
-        self._configure(self._translate(problem, options))
-        if start is not None:
-            given = np.flatnonzero(~np.isnan(start))
-            highs.setSolution(len(given), given, start[given])
-        highs.run()
-        if problem.hessian is not None and highs.getModelStatus() in SINGULAR_HESSIAN:
-            self._configure(self._settings | {"qp_regularization_value": 1e-9})
+        settings = self._translate(problem, options)
+        self._cutoff[0] = np.inf if options.cutoff is None else options.cutoff
+        if problem.hessian is not None:
+            self._run_quadratic(problem, settings)
+        else:
+            self._configure(settings)
+            if start is not None:
+                given = np.flatnonzero(~np.isnan(start))
+                highs.setSolution(len(given), given, start[given])
             highs.run()
 
         status, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
         outcome = OUTCOMES.get(status, Outcome.FAILED)
         feasible = info.primal_solution_status == int(highspy.SolutionStatus.kSolutionStatusFeasible)
         has_point = solution.value_valid and (feasible or outcome is not Outcome.STOPPED)
+        if problem.hessian is not None and status in (_Status.kSolveError, _Status.kIterationLimit):
+            outcome, has_point = (
+                Outcome.FAILED,
+                len(solution.col_value) == problem.columns,
+            )  # often near enough
+        elif problem.hessian is not None and outcome is Outcome.INFEASIBLE:
+            outcome = Outcome.NO_OPTIMUM  # so that the simplex method confirms it
         counts = (info.simplex_iteration_count, info.ipm_iteration_count, info.qp_iteration_count)
         return Answer(
             outcome,
@@ -133,6 +150,17 @@ class Highs(Adapter):
             iterations=sum(max(count, 0) for count in counts),
             detail=highs.modelStatusToString(status),
         )
+
+    def _run_quadratic(self, problem: Problem, settings: dict[str, Any]) -> None:
+        against_cycling = {"qp_iteration_limit": 10_000 + 20 * (problem.rows + problem.columns)}
+        for attempt in QP_ATTEMPTS:
+            if attempt["qp_regularization_value"] and self._highs.getModelStatus() == _Status.kUnbounded:
+                return  # regularising would invent an optimum
+            self._configure(against_cycling | attempt | settings)
+            self._highs.clearSolver()
+            self._highs.run()
+            if self._highs.getModelStatus() in QP_ENDINGS or self.interrupt.pressed:
+                return
 
     def _translate(self, problem: Problem, options: Options) -> dict[str, Any]:
         tolerance = options.tolerance and max(options.tolerance, TIGHTEST_TOLERANCE)
@@ -147,9 +175,7 @@ class Highs(Adapter):
             "primal_feasibility_tolerance": tolerance,
             "dual_feasibility_tolerance": tolerance,
             "mip_feasibility_tolerance": tolerance,
-            "objective_bound": options.cutoff,
             "objective_target": options.stop_at,
-            "qp_regularization_value": 0.0,  # the default moves the optimum
         }
         settings = {
             "log_to_console": False,  # the log goes to the callback alone

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections import defaultdict
 from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 import pyscipopt
 from pyscipopt.scip import Expr, ExprCons, Term
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option
 from rpsolvers.options import Options
@@ -105,7 +108,7 @@ def _configure(model: Any, problem: Problem, options: Options) -> None:
         "numerics/feastol": tolerance,
     }
     if problem.kind == "QP":  # tangents close the last of the gap very slowly
-        settings |= dict.fromkeys(("limits/gap", "limits/absgap"), tolerance or 1e-6)
+        settings |= {"limits/gap": 1e-6, "limits/absgap": 1e-6, "numerics/feastol": tolerance or 1e-8}
     chosen = {name: value for name, value in settings.items() if value is not None}
     known = model.getParams() if options.native else chosen
     for name, value in (chosen | dict(options.native)).items():
@@ -135,14 +138,22 @@ def _build(model: Any, problem: Problem) -> tuple[list[Any], list[Any]]:
         model.addCons(ExprCons(Expr(dict(entries[first:last])), lhs=row_lower[row], rhs=row_upper[row]))
         for row, (first, last) in enumerate(itertools.pairwise(problem.matrix.indptr))
     ]
-    if problem.hessian is not None:  # the objective must be linear, so its curvature becomes a constraint
-        hessian = problem.hessian.tocoo()
-        curvature = pyscipopt.quicksum(
-            weight / 2 * variables[i] * variables[j]
-            for i, j, weight in zip(hessian.row, hessian.col, hessian.data.tolist(), strict=True)
-        )
-        model.addCons(curvature <= model.addVar(lb=0.0, obj=1.0))
+    if problem.hessian is not None:
+        _add_curvature(model, variables, problem.hessian)
     return variables, rows
+
+
+def _add_curvature(model: Any, variables: list[Any], hessian: sparse.csr_array) -> None:
+    """SCIP's objective is linear, so the curvature becomes constraints, which it approximates by tangents.
+
+    One constraint for each independent block of the Hessian takes far fewer tangents than one for all.
+    """
+    entries, blocks = hessian.tocoo(), defaultdict(list)
+    block_of = connected_components(hessian, directed=False)[1]
+    for i, j, weight in zip(entries.row, entries.col, entries.data.tolist(), strict=True):
+        blocks[block_of[i]].append(weight / 2 * variables[i] * variables[j])
+    for terms in blocks.values():
+        model.addCons(pyscipopt.quicksum(terms) <= model.addVar(lb=0.0, obj=1.0))
 
 
 def _duals(model: Any, rows: list[Any], problem: Problem, x: np.ndarray) -> np.ndarray:

@@ -1,0 +1,98 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import PATH, READING, Output, options, with_output
+from rpmodels.cli.target import target_options
+
+PROBLEMS = "solve, attack:P, defend:CLASS, certify:CLASS, online-attack or online-defend."
+
+runner_options = options(
+    click.option(
+        "--jobs", type=click.IntRange(min=1), default=1, metavar="N", help="Runs at a time, locally."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="Kill a run that lasts longer than this."),
+    click.option("--retry-failed", is_flag=True, help="Repeat saved runs that crashed, hung or failed."),
+)
+problem_options = options(
+    target_options,
+    click.option("--poison", is_flag=True, help="Attack the rewards first, for defend and certify."),
+    click.option("--policy", type=PATH, metavar="FILE", help="For certify and online-attack."),
+    click.option(
+        "--epsilon",
+        type=float,
+        metavar="E",
+        help="The attack's margin. A defender knows it only if it is given.  [default: 0.1]",
+    ),
+    click.option("--epsilon-max", type=float, metavar="E", help="As for defend."),
+    click.option("--noise", type=float, metavar="N", help="As for defend."),
+    click.option("--budget", type=float, metavar="B", help="As for defend."),
+    click.option("--gap", type=float, metavar="G", help="As for defend."),
+)
+
+
+@click.command("compare")
+@click.argument("instances", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--problem",
+    "problems",
+    multiple=True,
+    default=("attack:1", "attack:2", "attack:inf"),
+    show_default=True,
+    metavar="PROBLEM",
+    help=f"{PROBLEMS} Repeatable.",
+)
+@click.option(
+    "--solver",
+    "--solvers",
+    "solvers",
+    multiple=True,
+    metavar="NAMES",
+    help="Comma-separated or repeated; auto may be one.  [default: all that are installed]",
+)
+@click.option("--repeats", type=click.IntRange(min=1), default=1, metavar="N", help="Each with another seed.")
+@click.option("--time-limit", type=float, default=300, show_default=True, metavar="SECONDS", help="Of a run.")
+@click.option("--threads", type=click.IntRange(min=1), default=1, show_default=True, help="For each solver.")
+@click.option("--shift", type=float, default=1, show_default=True, metavar="SECONDS", help="Of the means.")
+@runner_options
+@problem_options
+@click.option("--method", metavar="NAME", help="As for online defend.")
+@options(*READING.values())
+@click.option(
+    "--out",
+    "folder",
+    type=PATH,
+    default="comparison",
+    show_default=True,
+    metavar="DIR",
+    help="Save runs here as they end, and resume from those already here.",
+)
+@with_output(out=False, plot=True)
+def command(
+    instances: tuple[Path, ...],
+    solvers: tuple[str, ...],
+    threads: int,
+    folder: Path,
+    output: Output,
+    **how: Any,
+) -> None:
+    """Time solvers against each other on INSTANCES, and check that they agree.
+
+    Each run has a process of its own. An interrupted comparison resumes when it is started again.
+    """
+    from rpsolvers import Options
+
+    reading = {name: how.pop(name) for name in READING}
+    with output.working(*instances):
+        result = rp.compare(
+            instances,
+            solvers=solvers or None,
+            solver_options=Options(threads=threads),
+            out=folder,
+            reading=reading,
+            **how,
+        )
+    output.deliver(result)

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rpmodels as rp
+from rpmodels.cli.common import PATH, Instance, Output, with_instance, with_output, with_solver
+from rpmodels.cli.compare import PROBLEMS, problem_options
+
+
+@click.command("export")
+@click.option("--problem", required=True, metavar="PROBLEM", help=PROBLEMS)
+@click.option("--out", "folder", type=PATH, required=True, metavar="DIR", help="Write the files here.")
+@click.option(
+    "--format", type=click.Choice(["lp", "mps"], case_sensitive=False), default="lp", show_default=True
+)
+@click.option(
+    "--keep",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    help="How many of each kind of separation MILP to write, counting from the last.",
+)
+@problem_options
+@with_instance
+@with_solver
+@with_output(out=False)
+def command(
+    instance: Instance, problem: str, folder: Path, solving: dict[str, Any], output: Output, **how: Any
+) -> None:
+    """Write the models of a problem as LP or MPS files.
+
+    A cutting-plane problem is solved first, and leaves its master and its separation MILPs.
+    """
+    with output.working(*instance.files):
+        result = rp.export(instance.path, problem, folder, reading=instance.reading, **how, **solving)
+    output.deliver(result)
