@@ -160,7 +160,8 @@ class Output:
     @property
     def kind(self) -> str:
         """The command. It may write over its own earlier output, and no other."""
-        context, names = click.get_current_context(), []
+        context = click.get_current_context()
+        names: list[str] = []
         while context.parent is not None:
             names.insert(0, context.command.name or "")
             context = context.parent

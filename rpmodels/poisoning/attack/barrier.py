@@ -37,7 +37,7 @@ class CentralPath:
         self.problem = problem
         self.matrix, self.chosen = problem.mdp.flow.matrix, problem.target.chosen
         self.demand = self._rows(problem.frame[2])
-        self.free = np.abs(self._rows(1.0 - problem.mdp.trusted_pairs))
+        self.free = np.abs(self._rows(np.where(problem.mdp.trusted_pairs, 0.0, 1.0)))
         self.primal, self.dual = 1 - 1 / problem.p, 1 / problem.p
 
     def _rows(self, per_pair: Floats) -> Floats:
@@ -94,9 +94,8 @@ class CentralPath:
             move = direction(link_miss, ys, zt, primal_miss, y, 0.0)
             if rescale is None:
                 return move
-            return move.plus(
-                -(self.free @ (move.y + move.z)) / (self.free @ (rescale.y + rescale.z)), rescale
-            )
+            drift, pull = (float(self.free @ (part.y + part.z)) for part in (move, rescale))
+            return move.plus(-np.divide(drift, pull), rescale)  # τ moves so that Σ(y + z) stays
 
         guess = step(-y * s, -z * t)
         products = self.products(point)
