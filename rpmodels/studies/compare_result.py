@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from rpmodels.errors import listing
+from rpmodels.plots.pictures import picture_of
 from rpmodels.results import Result
-from rpmodels.studies import profile
+from rpmodels.studies.profile import performance_profile
 
 CASE = ["instance", "problem"]
 COUNTS = ("rounds", "models", "rows", "columns", "nonzeros")
@@ -91,11 +92,11 @@ class Comparison(Result):
     @cached_property
     def profile(self) -> pd.DataFrame:
         """The performance profile: the share of runs that each solver solved within a ratio of the fastest."""
-        return profile.performance_profile(self._times)
+        return performance_profile(self._times)
 
     def plot(self, path: str | Path | None = None) -> Any:
         """Draw the performance profile. It is returned as a matplotlib figure, and saved if `path` is given."""
-        return profile.draw(self.profile, len(self._times), path)
+        return picture_of("profile", (self.profile, len(self._times)), path)
 
     @property
     def title(self) -> str:

@@ -130,6 +130,7 @@ def test_cutoff_and_target(solver):
     assert rs.solve(hopeless, solver, Options(cutoff=4)).status is Status.INFEASIBLE
     good_enough = rs.solve(market_split(slack=True), solver, Options(stop_at=100))
     assert good_enough.status is Status.FEASIBLE and good_enough.bound <= 1e-6 < good_enough.objective <= 100
+    assert not good_enough.interrupted
 
 
 @on("MILP")

@@ -69,7 +69,7 @@ def test_contradictions_are_flagged(other, agree):
 
 
 def test_rows_hold_the_answers_and_failures_say_why(tmp_path):
-    maze = rp.examples.maze(size=3, horizon=3, attack="observations", zones=1.0)
+    maze = rp.examples.maze(size=3, horizon=5, attack="observations", slip=0.1, seed=1)
     instances = {"=maze": maze, "chain": CHAIN}
     result = rp.compare(instances, "solve", "highs,auto", repeats=2, out=tmp_path)
     chain = result.runs[result.runs["instance"] == "chain"].set_index(["solver", "repeat"])

@@ -18,7 +18,7 @@ CHAIN = DATA / "chain"
 
 @cache
 def maze():
-    return rp.examples.maze(size=3, horizon=3, attack="observations", zones=1.0)
+    return rp.examples.maze(size=3, horizon=5, attack="observations", slip=0.1, seed=1)
 
 
 @cache

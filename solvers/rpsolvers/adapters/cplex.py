@@ -107,8 +107,10 @@ class Cplex(Adapter):
     def _answer(self, problem: Problem) -> Answer:
         solution = self._cplex.solution
         status = solution.status[solution.get_status()]
-        # CPLEX catches Ctrl-C itself while it runs.
-        self.interrupt.pressed |= status in ("abort_user", "MIP_abort_feasible", "MIP_abort_infeasible")
+        # CPLEX catches Ctrl-C itself, and reports it just as it reports reaching the target.
+        target = self._cplex.parameters.mip.limits.lowerobjstop.get()
+        on_target = status == "MIP_abort_feasible" and solution.get_objective_value() <= target + 1e-9
+        self.interrupt.pressed |= status.startswith(("abort_user", "MIP_abort")) and not on_target
         otherwise = Outcome.STOPPED if "abort" in status or "limit" in status else Outcome.FAILED
         outcome = OUTCOMES.get(status.removeprefix("MIP_"), otherwise)
         exists = solution.get_solution_type() != solution.type.none

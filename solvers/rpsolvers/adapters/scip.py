@@ -94,6 +94,7 @@ def _configure(model: Any, problem: Problem, options: Options) -> None:
         model.setPresolve(pyscipopt.SCIP_PARAMSETTING.OFF)
         model.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
         model.disablePropagation()
+        model.setParams({"misc/allowstrongdualreds": False, "misc/allowweakdualreds": False})
     tolerance = options.tolerance and max(options.tolerance, 1e-9)
     settings = {
         "misc/catchctrlc": False,
