@@ -79,15 +79,16 @@ class PolicySystem:
 def _deflated_iteration(matrix: sparse.sparray, right: Floats) -> Floats | None:
     """Richardson's iteration with the slow constant mode removed. `None` if it converges too slowly."""
     image = matrix @ np.ones(matrix.shape[0])
+    moves = (sparse.eye_array(matrix.shape[0]) - matrix).tocsr()
     solution, residual = np.zeros(right.shape), np.array(right, order="C")
     goal, previous = EPSILON * largest(right), np.inf
     for sweep in range(1, 1000):
-        if sweep % 4 == 1:
+        if sweep % 16 == 1:
             shift = residual.sum(axis=0) / image.sum()
             solution += shift
             residual -= np.multiply.outer(image, shift)
         solution += residual
-        residual -= matrix @ residual
+        residual = moves @ residual
         if sweep % 8 == 0:
             size = largest(residual)
             if size <= goal:

@@ -23,6 +23,7 @@ class NormalEquations:
         self._matrix = matrix
         self._transpose = matrix.T.tocsr()
         self._iterate = self._fills_in = fills_in
+        self._dense = matrix.toarray() if matrix.nnz > 0.1 * matrix.shape[0] * matrix.shape[1] else None
         self._of_constant = matrix @ np.ones(matrix.shape[1])
 
     def weighted(self, weights: Floats) -> Callable[[Floats], Floats]:
@@ -41,10 +42,17 @@ class NormalEquations:
 
         return deflated
 
-    def _solver(self, weights: Floats, pinned: bool) -> Callable[[Floats], Floats]:
+    def _product(self, weights: Floats) -> sparse.csr_array:
+        """Bᵀ diag(weights) B, by BLAS if B is nearly dense."""
+        if self._dense is not None:
+            rows = self._dense * np.sqrt(weights)[:, None]
+            return sparse.csr_array(rows.T @ rows)
         left = self._transpose.copy()
         left.data *= weights[left.indices]
-        normal = left @ self._matrix
+        return left @ self._matrix
+
+    def _solver(self, weights: Floats, pinned: bool) -> Callable[[Floats], Floats]:
+        normal = self._product(weights)
         if pinned:
             state = normal.diagonal().argmax()
             normal[state, state] *= 2
@@ -70,6 +78,8 @@ class NormalEquations:
     def _band(self) -> tuple[Integers, Integers, int] | None:
         """An order of the states, each state's place in it and the band's width, if a band is the best form."""
         size = self._matrix.shape[1]
+        if self._dense is not None:
+            return np.arange(size), np.arange(size), size
         pattern = abs(self._transpose) @ abs(self._matrix)
         order = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True).astype(np.intp)
         place = np.argsort(order)
