@@ -86,6 +86,7 @@ def test_defenses_with_a_budget(solver, name, costs):
 def test_online_defense(solver):
     maze = rp.examples.maze(size=3, horizon=5, attack="observations", slip=0.1, seed=1)
     threat = rp.online.build_threat(maze.mdp, allowed_observations=maze.extra["allowed_observations"])
-    found = rp.online.defend(threat, method="milp", solver=solver)
-    assert found.solver == solver
-    require_agreement(found, rp.online.defend(threat))
+    model, reference = rp.online.observation_model(threat), rp.online.defend(threat)
+    solution = rpsolvers.solve(model, solver)
+    assert model.unit.value * solution.objective == approx(reference.guarantee, abs=1e-5)
+    require_agreement(rp.online.defend(threat, method="milp", solver=solver), reference)

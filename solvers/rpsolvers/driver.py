@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -147,9 +148,24 @@ class Driver:
         if options.time_limit is not None:
             remaining = max(0.0, self._deadline - time.perf_counter())
             options = replace(options, time_limit=remaining if remaining < 1e9 else None)
-        answer = self._adapter.run(problem, options, start if problem.integer is not None else None)
+        adapter = self._adapter
+        adapter.so_far = Answer(Outcome.STOPPED, x=start)
+        run = partial(adapter.run, problem, options, start)
+        answer = (
+            self._interrupt.wait_for(run, self._deadline) if adapter.may_stall(problem, options) else run()
+        )
+        if answer is None:
+            return self._abandon()
         self._iterations += answer.iterations
         return answer
+
+    def _abandon(self) -> Answer:
+        """Leave a stalled solver behind, told to stop when it next listens, and take a new one."""
+        stalled, self._loaded = self._adapter, None
+        self._adapter = type(stalled)(self._interrupt)
+        stalled.interrupt = Interrupt()
+        stalled.interrupt.pressed = True
+        return stalled.so_far
 
     def _failure(self, problem: Problem, reason: str, conditioned: Conditioned) -> SolverError:
         subject = f"the {problem.kind} {problem.name or 'model'}"

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import signal
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+POLL_SECONDS = 0.05
+GRACE_SECONDS = 1.5
 
 
 class Interrupt:
@@ -38,13 +43,34 @@ class Interrupt:
         with ThreadPoolExecutor(1) as pool:
             future = pool.submit(work)
             try:
-                while not wait([future], timeout=0.05).done:
+                while not wait([future], timeout=POLL_SECONDS).done:
                     if self.pressed:
                         cancel()
             except BaseException:
                 cancel()
                 raise
             future.result()
+
+    def wait_for(self, work: Callable[[], T], deadline: float) -> T | None:
+        """Run a solver that may not listen in a thread. Shortly after Ctrl-C or the deadline, stop waiting.
+
+        The result is then ``None``, and the thread is left to end by itself.
+        """
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([future], timeout=POLL_SECONDS).done:
+            if self.pressed:
+                deadline = min(deadline, time.perf_counter())
+            if time.perf_counter() > deadline + GRACE_SECONDS:
+                return None
+        return future.result()
 
     def _press(self, number: int, frame: Any) -> None:
         self.pressed = True

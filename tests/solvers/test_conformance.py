@@ -126,6 +126,8 @@ def test_cutoff_and_target(solver):
         assert (beaten.status, beaten.bound, beaten.x) == (Status.INFEASIBLE, cutoff, None)
     assert session.solve(Options(cutoff=best - 1e-3)).objective == approx(best)
     assert session.solve().objective == approx(best)
+    first = rs.solve(given, solver, Options(cutoff=0.9 * best, stop_at=0.9 * best))
+    assert 0.9 * best <= first.objective <= best + 1e-6 <= first.bound + 2e-6
     hopeless = market_split(slack=True).replace(offset=5)
     assert rs.solve(hopeless, solver, Options(cutoff=4)).status is Status.INFEASIBLE
     good_enough = rs.solve(market_split(slack=True), solver, Options(stop_at=100))
@@ -230,6 +232,28 @@ def test_ctrl_c_stops_the_solve_and_keeps_the_incumbent(solver, capfd, monkeypat
     assert solution.interrupted and solution.status is not Status.OPTIMAL
     assert start is None or solution.status is Status.FEASIBLE
     assert capfd.readouterr().out == ""
+
+
+@named("highs", "scip")
+def test_a_solver_that_does_not_listen_is_left_behind(solver, monkeypatch):
+    adapter, (given, best), released = adapter_class(solver), knapsack(0), threading.Event()
+    run = adapter.run
+    monkeypatch.setattr("rpsolvers.interrupts.GRACE_SECONDS", 0.0)
+    monkeypatch.setattr(adapter, "may_stall", lambda *_: True)
+
+    def stall(self, problem, options, start):
+        run(self, problem, Options(), start)
+        self.interrupt.pressed = True
+        released.wait(60)
+
+    session = rs.Session(given, solver)
+    with monkeypatch.context() as patch:
+        patch.setattr(adapter, "run", stall)
+        solution = session.solve()
+    released.set()
+    assert (solution.status, solution.interrupted) == (Status.FEASIBLE, True)
+    assert (solution.objective, solution.bound) == (approx(best), INF)
+    assert session.solve().status is Status.OPTIMAL
 
 
 @named("gurobi", "cplex")

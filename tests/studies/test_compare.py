@@ -86,9 +86,13 @@ def test_rows_hold_the_answers_and_failures_say_why(tmp_path):
     assert "\n=maze" not in (tmp_path / "runs.csv").read_text()
     assert (tmp_path / "profile.png").read_bytes().startswith(b"\x89PNG")
 
-    failed = rp.compare(maze, ["online-defend", "attack:2"], "clarabel", method="milp", target="worst")
-    assert list(failed.runs["status"]) == ["unsupported", "error"]
-    assert "class MILP" in failed.notes()[0] and "horizon" in failed.notes()[1]
+
+def test_a_model_that_a_solver_cannot_take_costs_one_row():
+    result = rp.compare(
+        DATA / "navigation", ["certify:convex", "defend:convex", "attack:2"], "clarabel", poison=True
+    )
+    assert list(result.runs["status"]) == ["unsafe", "unsupported", "optimal"]
+    assert "defend:convex" in result.notes()[0] and "class MILP" in result.notes()[0]
 
 
 def test_a_killed_comparison_resumes_with_no_row_lost_or_repeated(tmp_path):

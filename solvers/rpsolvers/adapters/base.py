@@ -16,6 +16,8 @@ from rpsolvers.interrupts import Interrupt
 from rpsolvers.options import Options
 from rpsolvers.problem import Problem
 
+LARGE = 20_000  # nonzeros, from which a single LP solve can take seconds
+
 
 class Outcome(Enum):
     """What a solver claims."""
@@ -51,6 +53,7 @@ class Adapter(ABC):
 
     def __init__(self, interrupt: Interrupt) -> None:
         self.interrupt = interrupt
+        self.so_far = Answer(Outcome.STOPPED)  # the answer if `run` has to be abandoned
 
     @abstractmethod
     def version(self) -> str:
@@ -59,6 +62,11 @@ class Adapter(ABC):
     def licence(self) -> str:
         """The limit that the installed licence puts on models, in words."""
         return "no limit"
+
+    def may_stall(self, problem: Problem, options: Options) -> bool:
+        """Whether `run` can ignore Ctrl-C or the clock for long. If so, it has to work in another thread,
+        release the interpreter lock, and keep ``so_far`` up to date."""
+        return False
 
     @abstractmethod
     def load(self, problem: Problem) -> None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import highspy
 import numpy as np
 from scipy import sparse
 
-from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option, removed_rows
+from rpsolvers.adapters.base import LARGE, Adapter, Answer, Outcome, bad_option, removed_rows
 from rpsolvers.errors import SolverError
 from rpsolvers.interrupts import Interrupt
 from rpsolvers.options import Options
@@ -43,6 +46,7 @@ CALLBACKS = (
     _Callback.kCallbackSimplexInterrupt,
     _Callback.kCallbackIpmInterrupt,
     _Callback.kCallbackMipInterrupt,
+    _Callback.kCallbackMipImprovingSolution,
     _Callback.kHighsCallbackQpInterrupt,
     _Callback.kCallbackLogging,
 )
@@ -58,19 +62,23 @@ class Highs(Adapter):
         self._highs: Any = highspy._core._Highs()  # without the modelling layer, which is slow to set up
         self._highs.setOptionValue("output_flag", False)
         self._settings: dict[str, Any] = {}
-        self._cutoff = cutoff = [np.inf]  # shared with the callback, which must not keep the adapter alive
-
-        def listen(kind: Any, message: str, output: Any, reply: Any, data: Any) -> None:
-            if kind == int(_Callback.kCallbackLogging):
-                sys.stderr.write(message)
-            elif kind == int(_Callback.kCallbackMipInterrupt):  # HiGHS has no cutoff of its own
-                reply.user_interrupt = interrupt.pressed or (cutoff[0] <= output.mip_dual_bound < np.inf)
-            else:
-                reply.user_interrupt = interrupt.pressed
-
-        self._highs.setCallback(listen, None)
+        self._cutoff = np.inf
+        self._highs.setCallback(partial(Highs._listen, weakref.proxy(self)), None)  # a cycle would leak
         for callback in CALLBACKS:
             self._highs.startCallback(callback)
+
+    def _listen(self, kind: int, message: str, output: Any, reply: Any, data: Any) -> None:
+        if kind == int(_Callback.kCallbackLogging):
+            sys.stderr.write(message)
+        elif kind == int(_Callback.kCallbackMipImprovingSolution):
+            self.so_far = replace(self.so_far, x=np.array(output.mip_solution))
+        elif kind == int(_Callback.kCallbackMipInterrupt):  # HiGHS has no cutoff of its own
+            reply.user_interrupt = self.interrupt.pressed or self._cutoff <= output.mip_dual_bound < np.inf
+        else:
+            reply.user_interrupt = self.interrupt.pressed
+
+    def may_stall(self, problem: Problem, options: Options) -> bool:
+        return problem.kind != "LP" and problem.nonzeros >= LARGE  # it does not listen during inner LPs
 
     def version(self) -> str:
         return self._highs.version()
@@ -120,7 +128,7 @@ class Highs(Adapter):
         if (highs.getNumRow(), highs.getNumNz()) != (problem.rows, problem.nonzeros):
             raise SolverError("HiGHS dropped part of the model. Rescale it, or try another solver.")
         settings = self._translate(problem, options)
-        self._cutoff[0] = np.inf if options.cutoff is None else options.cutoff
+        self._cutoff = np.inf if options.cutoff is None else options.cutoff
         if problem.hessian is not None:
             self._run_quadratic(problem, settings)
         else:

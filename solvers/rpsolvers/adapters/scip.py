@@ -6,6 +6,7 @@ import itertools
 import sys
 from collections import defaultdict
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyscipopt.scip import Expr, ExprCons, Term
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option
+from rpsolvers.adapters.base import LARGE, Adapter, Answer, Outcome, bad_option
 from rpsolvers.options import Options
 from rpsolvers.problem import Problem
 
@@ -27,7 +28,7 @@ OUTCOMES = {
     "unknown": Outcome.FAILED,
 }  # every other status names a limit or an interrupt
 _Event = pyscipopt.SCIP_EVENTTYPE
-POLLED_EVENTS = [_Event.PRESOLVEROUND, _Event.LPEVENT, _Event.NODEFOCUSED]
+POLLED_EVENTS = [_Event.PRESOLVEROUND, _Event.LPEVENT, _Event.NODEFOCUSED, _Event.BESTSOLFOUND]
 
 
 class Scip(Adapter):
@@ -36,6 +37,10 @@ class Scip(Adapter):
     def version(self) -> str:
         model = pyscipopt.Model(createscip=False)
         return f"{model.getMajorVersion()}.{model.getMinorVersion()}.{model.getTechVersion()}"
+
+    def may_stall(self, problem: Problem, options: Options) -> bool:
+        """It does not listen during an LP solve. Its nonlinear code cannot move between threads."""
+        return problem.nonzeros >= LARGE and problem.hessian is None and not options.log
 
     def load(self, problem: Problem) -> None:
         """Nothing survives a solve, so the model is built in `run`."""
@@ -59,7 +64,7 @@ class Scip(Adapter):
             _add_start(
                 model, variables, start, complete=problem.hessian is None and not np.isnan(start).any()
             )
-        model.attachEventHandlerCallback(self._poll, POLLED_EVENTS)
+        model.attachEventHandlerCallback(partial(self._poll, variables), POLLED_EVENTS)
         try:
             if options.log:  # the log calls into Python without taking the interpreter lock
                 with redirect_stdout(sys.stderr):
@@ -70,8 +75,7 @@ class Scip(Adapter):
             return Answer(Outcome.FAILED, detail=str(error))
 
         status = model.getStatus()
-        best = model.getBestSol() if model.getNSols() else None
-        x = None if best is None else np.array([best[variable] for variable in variables])
+        x = _best(model, variables) if model.getNSols() else None
         has_duals = problem.kind == "LP" and status == "optimal"
         is_solving = model.getStage() >= pyscipopt.SCIP_STAGE.SOLVING
         return Answer(
@@ -83,7 +87,9 @@ class Scip(Adapter):
             detail=status,
         )
 
-    def _poll(self, model: Any, event: Any) -> None:
+    def _poll(self, variables: list[Any], model: Any, event: Any) -> None:
+        if event.getType() == _Event.BESTSOLFOUND:
+            self.so_far = Answer(Outcome.STOPPED, x=_best(model, variables))
         if self.interrupt.pressed:
             model.interruptSolve()
 
@@ -108,6 +114,12 @@ def _configure(model: Any, problem: Problem, options: Options) -> None:
         "randomization/randomseedshift": options.seed,
         "numerics/feastol": tolerance,
     }
+    if (
+        options.stop_at is not None
+        and options.cutoff is not None
+        and options.stop_at >= options.cutoff - 1e-6
+    ):
+        settings |= {"limits/primal": None, "limits/solutions": 1}  # or the cutoff itself meets the target
     if problem.kind == "QP":  # tangents close the last of the gap very slowly
         settings |= {"limits/gap": 1e-6, "limits/absgap": 1e-6, "numerics/feastol": tolerance or 1e-8}
     chosen = {name: value for name, value in settings.items() if value is not None}
@@ -155,6 +167,11 @@ def _add_curvature(model: Any, variables: list[Any], hessian: sparse.csr_array) 
         blocks[block_of[i]].append(weight / 2 * variables[i] * variables[j])
     for terms in blocks.values():
         model.addCons(pyscipopt.quicksum(terms) <= model.addVar(lb=0.0, obj=1.0))
+
+
+def _best(model: Any, variables: list[Any]) -> np.ndarray:
+    solution = model.getBestSol()
+    return np.array([solution[variable] for variable in variables])
 
 
 def _duals(model: Any, rows: list[Any], problem: Problem, x: np.ndarray) -> np.ndarray:
