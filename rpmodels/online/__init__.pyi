@@ -6,6 +6,7 @@ from .defenses import Defense as Defense
 from .meta import meta_mdp as meta_mdp
 from .models.commitment import commitment_model as commitment_model
 from .models.observation import observation_model as observation_model
+from .models.ranked import ranked_model as ranked_model
 from .reading import build_threat as build_threat
 from .reading import read_policy as read_policy
 from .reading import read_threat as read_threat

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from rpmodels.mdp.arrays import Floats, Integers, Mask
-from rpmodels.mdp.policy import Policy
 from rpmodels.online.game import Equilibrium, Game, solve_game, with_truth
 from rpmodels.online.incumbent import Incumbent
-from rpmodels.online.rankings import more_attackers, rankings_of
-from rpmodels.online.response import Stop, best_response
-from rpmodels.online.search import Tree, beam_search, branch_and_bound
+from rpmodels.online.search import Tree, beam_search, branch_and_bound, regions
 from rpmodels.online.sight import Sight
 
 LARGEST_SEARCH = 3_000_000
+HIGHEST_FLOW_DISCOUNT = 0.999
+"""Above this, occupancies span more digits than the solvers' tolerances leave."""
+MOST_BRANCHINGS = 100
 
 
 def cheap_bounds(incumbent: Incumbent) -> Equilibrium:
@@ -72,33 +72,23 @@ def big_m_milp(incumbent: Incumbent, informed: Equilibrium) -> None:
 
 
 def ranked_milp(incumbent: Incumbent, informed: Equilibrium) -> None:
-    """Close the gap by the MILP against attackers with rankings, adding that of each policy it overrates."""
-    from rpmodels.online.milp import solve_by_generation
-    from rpmodels.online.models.ranked import add_attacker, ranked_model
+    """Close the gap by the MILP against attackers with rankings.
 
-    threat = incumbent.threat
-    incumbent.stage = incumbent.method = "MILP with generated attackers"
-    games = _find_start(incumbent, informed).games
-    if incumbent.done or incumbent.best is None:
-        return
-    policy = Policy.choosing(threat.mdp.pairs, informed.chosen if threat.mdp.horizon else informed.chosen[0])
-    responses = [best_response(with_truth(threat), policy), incumbent.best.response]
-    attackers = [rankings_of(games, response) for response in responses]
-    attackers = more_attackers(incumbent, games, attackers, _after_share(incumbent, 0.2))
-    model = ranked_model(games, incumbent.guarantee, incumbent.upper_bound)
-    for attacker in attackers:
-        add_attacker(model, games, attacker)
-    solve_by_generation(incumbent, model, lambda found: add_attacker(model, games, rankings_of(games, found)))
+    A solver branches less well than the games do, so the first few branches are made for it. Each of the
+    resulting regions has a MILP of its own. Small instances are one region.
+    """
+    from rpmodels.online.milp import solve_regions
+
+    incumbent.stage = incumbent.method = "MILP with ranked attackers"
+    tree = _find_start(incumbent, informed)
+    open_observations = int((tree.view.sum(tree.root.allowed[..., 0]) > 1).sum())
+    branchings = min(1.5 ** min(open_observations - 19, 20), MOST_BRANCHINGS)
+    solve_regions(tree, regions(tree, int(branchings)))
 
 
 def _find_start(incumbent: Incumbent, informed: Equilibrium) -> Tree:
-    tree = Tree(incumbent, informed.values)
-    beam_search(tree, min(tree.batch, 256), _after_share(incumbent, 0.2))
+    """Offer the policies of a beam search, in at most a fifth of the time."""
+    backend, tree = incumbent.backend, Tree(incumbent, informed.values)
+    deadline = backend.elapsed + backend.remaining / 5
+    beam_search(tree, min(tree.batch, 256), lambda: backend.elapsed > deadline)
     return tree
-
-
-def _after_share(incumbent: Incumbent, share: float) -> Stop:
-    """A test of whether this share of the remaining time has passed."""
-    backend = incumbent.backend
-    deadline = backend.elapsed + share * backend.remaining
-    return lambda: backend.elapsed > deadline

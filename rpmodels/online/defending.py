@@ -10,7 +10,7 @@ import rpsolvers
 from rpmodels.errors import InputError, require_number
 from rpmodels.online import blind
 from rpmodels.online.defenses import ALL_POLICIES, Defense
-from rpmodels.online.game import Game, solve_game, with_truth
+from rpmodels.online.game import Game, approximations, solve_game, with_truth
 from rpmodels.online.incumbent import Incumbent
 from rpmodels.online.preferences import commitment_brackets
 from rpmodels.online.threat import LARGEST_MODEL, Threat
@@ -63,26 +63,26 @@ def solve_model(
     time_limit: float | None = None,
     solver_options: rpsolvers.Options | None = None,
 ) -> Defense:
-    """Solve a model from `observation_model` or `commitment_model`, with whatever has been added to it.
+    """Solve a model from one of the three builders, with whatever has been added to it.
 
     The policy meets the added constraints, and its guarantee comes from attacking it. The upper bound holds
-    for the policies that meet them. The model receives its variables' values, and is otherwise unchanged.
+    for the policies that meet them. As with any solver, the model receives its variables' values. It also
+    keeps the `tie_cut` rows or the `attacker` blocks that were generated, which hold for every policy.
     """
     from rpmodels.online.milp import has_own_objective, solve_milp
 
     threat = getattr(getattr(model, "origin", None), "threat", None)
     if not isinstance(threat, Threat):
-        raise InputError("solve_model takes a model from observation_model or commitment_model.")
+        raise InputError(
+            "solve_model takes a model from observation_model, ranked_model or commitment_model."
+        )
     incumbent = _incumbent(threat, gap, solver, time_limit, solver_options, limited=True)
     incumbent.stage = incumbent.method = "extended MILP"
     if not has_own_objective(model):
         incumbent.notes.append("The objective was changed, so the upper bound ignores what was added.")
     with _until_interrupted(incumbent):
         incumbent.bound(solve_game(Game(with_truth(threat), threat.sign or -1)).value, universal=True)
-        try:
-            solve_milp(incumbent, model, extended=True)
-        finally:
-            model.del_component("tie_cut")
+        solve_milp(incumbent, model, extended=True)
     return Defense.of(incumbent, f"{_own_class(threat)} that the model allows")
 
 
@@ -143,9 +143,15 @@ def _require_method(threat: Threat, method: str) -> None:
 def _defend_by_game(incumbent: Incumbent) -> None:
     threat = incumbent.threat
     incumbent.method = "turn-based game"
-    equilibrium = solve_game(Game(threat, threat.sign), lambda: incumbent.backend.stopped)
-    incumbent.bound(equilibrium.value, universal=True)
-    incumbent.offer(equilibrium.chosen)
+    latest = None
+    with _until_interrupted(incumbent):
+        for equilibrium in approximations(Game(threat, threat.sign)):
+            latest = equilibrium
+            if incumbent.backend.stopped:
+                break
+    if latest is not None:
+        incumbent.bound(latest.value, universal=True)
+        incumbent.offer(latest.chosen)
 
 
 def _defend_by_commitment(incumbent: Incumbent, method: str) -> None:
@@ -175,7 +181,8 @@ def _defend_blind(incumbent: Incumbent, method: str) -> None:
         if _fits(incumbent, threat.size, blind.LARGEST_SEARCH):
             blind.search(incumbent, informed)
     elif _fits(incumbent, threat.model_size, LARGEST_MODEL):
-        (blind.big_m_milp if method == "big-m" else blind.ranked_milp)(incumbent, informed)
+        endless = threat.mdp.horizon is None and threat.mdp.discount > blind.HIGHEST_FLOW_DISCOUNT
+        (blind.big_m_milp if method == "big-m" or endless else blind.ranked_milp)(incumbent, informed)
 
 
 def _fits(incumbent: Incumbent, size: int, limit: int) -> bool:

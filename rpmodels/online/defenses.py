@@ -82,7 +82,7 @@ class Defense(Result):
 
     def notes(self) -> list[str]:
         notes = [*self.threat.notes(), *self.remarks]
-        if self.threat.sign != 1:
+        if self.threat.kind != "zero-sum":
             notes.append("The guarantee assumes that the attacker maximises its stated reward.")
         if self.policy_class != ALL_POLICIES:
             notes.append("A victim that randomises or remembers may be able to guarantee more.")

@@ -6,7 +6,7 @@ backups with the attacker's own objective: each player picks its best move, give
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -63,12 +63,23 @@ class Equilibrium:
 
 
 def solve_game(game: Game, stop: Stop = never) -> Equilibrium:
-    """Backward induction with a horizon; strategy iteration with a discount."""
+    """The last of the game's `approximations`, or the one at hand when `stop` says so."""
+    for equilibrium in approximations(game):
+        if stop():
+            return equilibrium
+    return equilibrium
+
+
+def approximations(game: Game) -> Iterable[Equilibrium]:
+    """One by backward induction with a horizon; ever better ones by strategy iteration with a discount."""
+    return [_backward_induction(game)] if game.threat.mdp.horizon else _strategy_iteration(game)
+
+
+def _backward_induction(game: Game) -> Equilibrium:
     threat, mdp = game.threat, game.threat.mdp
-    if mdp.horizon is None:
-        return _strategy_iteration(game, stop)
     costs = np.zeros(len(mdp.states) if game.sign else (3, len(mdp.states)))
-    chosen, later = [], []
+    chosen: list[Integers] = []
+    later = []
     for step in reversed(threat.steps):
         report("Solving the game", len(chosen), mdp.horizon)
         later.append(costs)
@@ -78,7 +89,7 @@ def solve_game(game: Game, stop: Stop = never) -> Equilibrium:
     return Equilibrium(chosen[::-1], later[::-1], values, float(mdp.initial @ values))
 
 
-def _strategy_iteration(game: Game, stop: Stop) -> Equilibrium:
+def _strategy_iteration(game: Game) -> Iterator[Equilibrium]:
     """Improve the victim's policy against the exact best response to it, until only round-off is left.
 
     Whatever V is, the game's value is at most V + max(TV − V) / (1 − γ), so an early stop has a bound too.
@@ -97,10 +108,10 @@ def _strategy_iteration(game: Game, stop: Stop) -> Equilibrium:
         value = float(mdp.initial @ values)
         bound = value + (largest(gain) + 2 * EPSILON * largest(values)) / (1 - mdp.discount)
         report("Solving the game", rounds, guarantee=value, upper_bound=bound)
+        yield Equilibrium([chosen], [costs], values, bound)
         noise = round_off(values)
-        stalled = (values <= previous + noise).all()
-        if (gain <= noise).all() or stalled or stop():
-            return Equilibrium([chosen], [costs], values, bound)
+        if (gain <= noise).all() or (values <= previous + noise).all():
+            return
         previous = np.maximum(previous, values)
 
 

@@ -33,6 +33,11 @@ def spread(first: Integers, counts: Integers) -> tuple[Integers, Integers]:
     return owner, np.arange(len(owner)) + (first + counts - np.cumsum(counts))[owner]
 
 
+def add_up(group: Integers, weights: Floats, count: int) -> Floats:
+    """The total weight of each of `count` groups."""
+    return np.bincount(group, weights, count).astype(np.float64, copy=False)
+
+
 def summing(group: Integers, count: int | None = None) -> sparse.csr_array:
     """The matrix that adds up the entries of each group."""
     shape = (int(group.max()) + 1 if count is None else count, len(group))

@@ -18,6 +18,7 @@ from rpmodels.errors import InputError
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.pairs import Pairs
 from rpmodels.mdp.policy import Policy
+from rpmodels.online.menus import add_up
 from rpmodels.online.threat import Threat
 
 PHASES = 3
@@ -62,7 +63,7 @@ def meta_mdp(threat: Threat, policy: Any) -> MDP:
         terminals=("end",),
         transitions=sparse.csr_array((chances, successors, start), (len(outcomes), len(position))),
         rewards=np.array([reward for reward, _ in outcomes]),
-        initial=np.bincount(first, mdp.initial, len(position)),
+        initial=add_up(np.array(first), mdp.initial, len(position)),
         discount=discount,
     )
 

@@ -1,8 +1,9 @@
-"""Solve either formulation, and keep only what an attack on its policy confirms."""
+"""Solve the formulations, and keep only what an attack on their policies confirms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,97 +11,97 @@ import pyomo.core as pyo
 
 import rpsolvers
 from rpmodels.errors import InputError
-from rpmodels.mdp.arrays import Floats, Integers
-from rpmodels.online.incumbent import Incumbent
+from rpmodels.online.incumbent import Candidate, Incumbent
 from rpmodels.online.models.commitment import tie_cut
 from rpmodels.online.models.common import at_state, choice
-from rpmodels.online.response import Response
+from rpmodels.online.models.ranked import add_attacker, model_against
+from rpmodels.online.rankings import rankings_of
+from rpmodels.online.restricted import RestrictedGames
+from rpmodels.online.search import Nodes, Tree
 
 TOLERANCE = 1e-7
 """The solver's feasibility tolerance, in model units. Its bound is raised by as much."""
 OVERVALUED = 1e-5
 MOST_CUTS = 100
+MOST_REPEATS = 5
+"""A policy that comes back this often is overvalued by the solver's tolerances, which no cut mends."""
 
-PROVING = {
-    "highs": {
-        "mip_heuristic_effort": 0.0,
-        "mip_heuristic_run_rins": False,
-        "mip_heuristic_run_rens": False,
-        "mip_heuristic_run_root_reduced_cost": False,
-        "mip_allow_restart": False,
-        "mip_allow_cut_separation_at_nodes": False,
-        "mip_pscost_minreliable": 2,
-    }
+HIGHS_PROVING = {
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_allow_restart": False,
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_pscost_minreliable": 1,
 }
-"""Options for a start that is probably optimal, so that all the effort goes into the bound."""
+"""For an incumbent that is probably optimal, so that all the effort goes into the bound."""
 
 
 def solve_milp(incumbent: Incumbent, model: Any, *, proving: bool = False, extended: bool = False) -> None:
-    """Offer the model's policies and its bound to `incumbent`, cutting off solutions that profit from ties.
+    """Offer a model's policies and its bound to `incumbent`, refining the model where it overvalues them.
 
     An `extended` model may constrain values, so its policy counts only if its values are true.
     """
-    backend = incumbent.backend
-    model.tie_cut = pyo.ConstraintList()
-    session = _session(incumbent, model, proving)
-    bounding = has_own_objective(model)
+    backend, unit = incumbent.backend, model.unit.value
+    session, bounding = _session(incumbent, model, proving), has_own_objective(model)
+    seen: Counter[bytes] = Counter()
     while not backend.stopped and not (bounding and incumbent.closed):
-        solution = _solve(incumbent, model, session)
-        incumbent.solver = solution.solver
+        solution = _solve_from_incumbent(incumbent, model, session)
         if solution.status is rpsolvers.Status.INFEASIBLE and extended and incumbent.best is None:
             raise InputError("No policy meets the constraints that were added to the model.")
-        cuts = []
+        refined = False
         if solution.x is not None:
-            candidate = incumbent.assess(_chosen(incumbent, model))
-            if model.component("action_reply") is not None:
-                cuts = _tie_cuts(model, candidate.chosen, candidate.response.values)
-            if not (extended and cuts):
+            candidate = _candidate(incumbent, model)
+            refined = seen[candidate.chosen.tobytes()] < MOST_REPEATS and _refine(model, candidate)
+            seen[candidate.chosen.tobytes()] += 1
+            if not (extended and refined):
                 incumbent.keep(candidate)
-        if bounding and not _accept(incumbent, solution.bound, model.unit.value):
+        if bounding and solution.bound < incumbent.guarantee / unit - OVERVALUED:
+            incumbent.notes.append(f"The bound of {incumbent.solver} is not used: a known policy beats it.")
             return
-        if solution.status is not rpsolvers.Status.OPTIMAL or not cuts:
+        if bounding:
+            incumbent.bound((solution.bound + TOLERANCE) * unit)
+        if solution.status is not rpsolvers.Status.OPTIMAL or not refined:
             break
-        for cut in cuts:
-            model.tie_cut.add(cut)
     if bounding:
         _explain_gap(incumbent)
 
 
-def solve_by_generation(incumbent: Incumbent, model: Any, tighten: Callable[[Response], None]) -> None:
-    """Ask a relaxation for a policy that beats the incumbent, until there is none.
-
-    `tighten` makes the model exact for the policy found, given the attack on it.
-    """
-    backend, unit = incumbent.backend, model.unit.value
-    session = _session(incumbent, model, proving=True)
-    seen = set()
-    while not incumbent.done:
-        goal = (incumbent.guarantee + incumbent.allowance / 2) / unit
-        solution = backend.solve(session, cutoff=goal, stop_at=goal, tolerance=TOLERANCE, gap=0.0)
-        incumbent.solver = solution.solver
-        if not _accept(incumbent, solution.bound, unit) or solution.x is None:
+def solve_regions(tree: Tree, regions: Nodes) -> None:
+    """Solve the ranked model in each region. Its attacker there is that of the region's own game."""
+    incumbent, closed = tree.incumbent, tree.discarded
+    waiting = [*regions.bounds.tolist(), -math.inf]
+    incumbent.bound(max(closed, waiting[0], incumbent.guarantee))
+    for region in range(len(regions.bounds)):
+        if incumbent.done:
             break
-        candidate = incumbent.assess(_chosen(incumbent, model))
-        if candidate.chosen.tobytes() in seen:
-            break
-        seen.add(candidate.chosen.tobytes())
-        incumbent.keep(candidate)
-        tighten(candidate.response)
+        allowed = regions.allowed[..., region]
+        model = model_against(tree.games, rankings_of(tree.games, allowed, regions.values[:, region]))
+        for step, pair in np.argwhere(tree.games.usable & ~allowed).tolist():
+            choice(model, step, pair).setub(0)
+        closed = max(closed, min(_improve(incumbent, tree.games, model), waiting[region]))
+        incumbent.bound(max(closed, waiting[region + 1], incumbent.guarantee))
     _explain_gap(incumbent)
 
 
-def _explain_gap(incumbent: Incumbent) -> None:
-    if not incumbent.done:
-        incumbent.notes.append(f"{incumbent.solver} stopped, or its accuracy ran out, before the gap closed.")
-
-
-def _session(incumbent: Incumbent, model: Any, proving: bool) -> rpsolvers.Session:
-    backend = incumbent.backend
-    session = backend.session(model)
-    if proving:
-        native = PROVING.get("highs" if backend.automatic else backend.solver.lower(), {})
-        session.options = rpsolvers.Options(native=native).updated(session.options)
-    return session
+def _improve(incumbent: Incumbent, games: RestrictedGames, model: Any) -> float:
+    """Ask for a policy that beats the incumbent, and add its attacker, until there is none. Return the bound."""
+    backend, unit, bound = incumbent.backend, model.unit.value, math.inf
+    session = _session(incumbent, model, proving=True)
+    seen: set[bytes] = set()
+    while not backend.stopped:
+        goal = (incumbent.guarantee + incumbent.allowance / 2) / unit
+        solution = backend.solve(session, cutoff=goal, stop_at=goal, tolerance=TOLERANCE, gap=0.0)
+        incumbent.solver = solution.solver
+        bound = min(bound, (solution.bound + TOLERANCE) * unit)
+        if solution.x is None or (candidate := _candidate(incumbent, model)).chosen.tobytes() in seen:
+            break
+        seen.add(candidate.chosen.tobytes())
+        incumbent.keep(candidate)
+        _add_attacker_of(model, games, candidate)
+    return bound
 
 
 def has_own_objective(model: Any) -> bool:
@@ -114,47 +115,65 @@ def has_own_objective(model: Any) -> bool:
     )
 
 
-def _solve(incumbent: Incumbent, model: Any, session: rpsolvers.Session) -> rpsolvers.Solution:
-    backend, started = incumbent.backend, incumbent.best is not None
+def _explain_gap(incumbent: Incumbent) -> None:
+    if not incumbent.done:
+        incumbent.notes.append("The solver stopped, or its accuracy ran out, before the gap closed.")
+
+
+def _session(incumbent: Incumbent, model: Any, proving: bool) -> rpsolvers.Session:
+    backend = incumbent.backend
+    session = backend.session(model)
+    if proving and backend.solver.lower() in ("auto", "highs"):
+        session.options = rpsolvers.Options(native=HIGHS_PROVING).updated(session.options)
+    return session
+
+
+def _solve_from_incumbent(incumbent: Incumbent, model: Any, session: rpsolvers.Session) -> rpsolvers.Solution:
+    started = incumbent.best is not None
     if started:
+        taken = {id(choice(model, step, pair)) for step, own in enumerate(incumbent.chosen) for pair in own}
         for variable in model.component_data_objects(pyo.Var):
             if not variable.fixed:
-                variable.set_value(None)
-        taken = {id(choice(model, step, pair)) for step, own in enumerate(incumbent.chosen) for pair in own}
-        for variable in model.choose.values():
-            if not variable.fixed:
-                variable.set_value(int(id(variable) in taken))
+                is_choice = variable.parent_component() is model.choose
+                variable.set_value(int(id(variable) in taken) if is_choice else None)
     least = incumbent.gap * incumbent.least_reward / model.unit.value
-    return backend.solve(
+    solution = incumbent.backend.solve(
         session, start=started, gap=incumbent.gap / 2, absolute_gap=least / 2, tolerance=TOLERANCE
     )
+    incumbent.solver = solution.solver
+    return solution
 
 
-def _accept(incumbent: Incumbent, bound: float, unit: float) -> bool:
-    """Take the solver's bound, unless a policy is known that beats it."""
-    if bound < incumbent.guarantee / unit - OVERVALUED:
-        incumbent.notes.append(f"The bound of {incumbent.solver} is not used: a known policy beats it.")
-        return False
-    incumbent.bound((bound + TOLERANCE) * unit)
-    return True
-
-
-def _chosen(incumbent: Incumbent, model: Any) -> Integers:
+def _candidate(incumbent: Incumbent, model: Any) -> Candidate:
+    """The solution's policy, attacked."""
     threat = incumbent.threat
     levels = np.full((len(threat.steps), len(threat.view)), -1.0)
     for step in threat.steps:
         for pair in np.flatnonzero(threat.at(step).sight.usable):
             levels[step, pair] = choice(model, step, pair).value
-    return np.array([threat.view.argmax(own) for own in levels])
+    return incumbent.assess([threat.view.argmax(own) for own in levels])
 
 
-def _tie_cuts(model: Any, chosen: Integers, values: list[Floats]) -> list[Any]:
-    """Cuts for the states that the solution values above the truth, the latest first."""
+def _refine(model: Any, candidate: Candidate) -> bool:
+    """If the solution values its policy above the truth, add rows that cut it off."""
     threat, unit = model.origin.threat, model.unit.value
-    overvalued = [
+    if model.component("worst_value") is not None:
+        if overvalued := model.worst_value.value > candidate.guarantee / unit + TOLERANCE:
+            _add_attacker_of(model, RestrictedGames(threat), candidate)
+        return bool(overvalued)
+    if model.component("tie_cut") is None:
+        return False
+    values = candidate.response.values
+    states = [
         (step, state)
         for step in reversed(threat.steps)
         for state in np.flatnonzero(threat.reachable[step]).tolist()
         if pyo.value(at_state(threat, model.value, step, state)) > values[step][state] / unit + OVERVALUED
     ]
-    return [tie_cut(model, chosen, *at, float(values[at[0]][at[1]])) for at in overvalued[:MOST_CUTS]]
+    for step, state in states[:MOST_CUTS]:
+        model.tie_cut.add(tie_cut(model, candidate.chosen, step, state, float(values[step][state])))
+    return bool(states)
+
+
+def _add_attacker_of(model: Any, games: RestrictedGames, candidate: Candidate) -> None:
+    add_attacker(model, games, rankings_of(games, games.only(candidate.chosen), candidate.response.values[0]))

@@ -11,6 +11,7 @@ from scipy import sparse
 from rpmodels.mdp.arrays import Floats, Integers
 from rpmodels.mdp.linear import PolicySystem
 from rpmodels.mdp.policy import Policy
+from rpmodels.online.menus import add_up
 from rpmodels.online.threat import Rules, Threat
 
 
@@ -71,10 +72,10 @@ def flows(threat: Threat, policy: Policy, moves: Sequence[Moves]) -> Iterator[Fl
     for step, move in enumerate(moves):
         rules = threat.at(step)
         if rules.states.active:
-            here = np.bincount(move.state, here, len(here))
+            here = add_up(move.state, here, len(here))
         flow = here.take(pairs.state) * rules.sight.drawn(policy.at(step), move.shown)
         if rules.actions.active:
-            flow = np.bincount(move.executed, flow, len(flow))
+            flow = add_up(move.executed, flow, len(flow))
         yield flow
         here = (mdp.stage(step).transitions.T if mdp.stages else incoming) @ flow
         if mdp.teleport:

@@ -19,7 +19,7 @@ from rpmodels.files.tables import EVERY, Table
 from rpmodels.mdp.arrays import Floats, Integers
 from rpmodels.mdp.model import LARGEST_REWARD, MDP
 from rpmodels.mdp.policy import Policy
-from rpmodels.online.menus import Menus, Replacements
+from rpmodels.online.menus import Menus, Replacements, add_up
 from rpmodels.online.rows import ANY, acting, by_step, replacement_labels
 from rpmodels.online.sensors import read_sights
 from rpmodels.online.threat import Rules, Threat
@@ -81,7 +81,7 @@ def _frame(name: str, rows: Any) -> Any:
     if isinstance(rows, pd.DataFrame):
         return rows
     columns = [entry.split("|")[0] for entry in LAYOUTS[name].required]
-    listed = list(rows) if isinstance(rows, Sequence | np.ndarray | zip | set) else [None]
+    listed: list[Any] = list(rows) if isinstance(rows, Sequence | np.ndarray | zip | set) else [None]
     if listed and all(isinstance(row, Mapping) for row in listed):
         return pd.DataFrame(listed, dtype=object)
     if not all(isinstance(row, tuple | list | np.ndarray) and len(row) == len(columns) for row in listed):
@@ -172,6 +172,6 @@ def _attacker_rewards(mdp: MDP, table: Table | None) -> list[Floats]:
 
     def step(rows: Integers, when: str) -> Floats:
         table.refuse_repeats(pair, lambda key: f"the reward of {mdp.pairs.name(key)}{when}", rows)
-        return np.bincount(pair[rows], values[rows], len(mdp.pairs)).astype(np.float64)
+        return add_up(pair[rows], values[rows], len(mdp.pairs))
 
     return by_step(table, mdp, step)

@@ -73,7 +73,8 @@ def _backward(threat: Threat, policy: Policy) -> Response:
     general = threat.sign is None
     count = len(threat.mdp.states)
     costs = np.zeros((3, count) if general else count)
-    moves, values = [], []
+    moves: list[Moves] = []
+    values = []
     for step in reversed(threat.steps):
         report("Attacking", len(moves), len(threat.steps))
         returns = threat.returns(step, threat.costs(step, general), costs)

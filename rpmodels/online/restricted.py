@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rpmodels.mdp.arrays import EPSILON, Floats, Mask
+from rpmodels.mdp.arrays import EPSILON, Floats, Integers, Mask
 from rpmodels.online.menus import Menus, spread, summing
 from rpmodels.online.threat import Threat
 
@@ -108,6 +108,10 @@ class RestrictedGames:
         possible = (threat.placed(number)[step.sight.state] for number, step in enumerate(self.steps))
         self._floors = [1e-3 * draws[:, None] / len(draws) for draws in possible]
 
+    def only(self, chosen: Integers) -> Mask:
+        """The restriction to one policy, without the axis of columns."""
+        return np.stack([self.threat.view.indicator(pairs) > 0 for pairs in chosen])
+
     def values(self, allowed: Mask, start: Floats, sweeps: int) -> Floats:
         """Upper bounds on the states' values at step 0. With a horizon they are exact.
 
@@ -115,7 +119,10 @@ class RestrictedGames:
         TV + γ max(TV − V) / (1 − γ) bounds the fixed point.
         """
         if self.mdp.horizon is not None:
-            return self.backups(allowed, start)[0].states
+            values = np.zeros(start.shape)
+            for step, own in zip(self.steps[::-1], allowed[::-1], strict=True):
+                values = step.backup(values, step.barriers(own)).states
+            return values
         step, discount, count = self.steps[0], self.mdp.discount, len(self.mdp.pairs.states)
         barriers = step.barriers(allowed[0])
         values = before = start

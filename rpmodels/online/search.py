@@ -28,7 +28,8 @@ class Nodes(NamedTuple):
     bounds: Floats
 
     def select(self, which: Any) -> Nodes:
-        return Nodes(*(part[..., which] for part in self))
+        columns = np.arange(len(self.bounds))[which]
+        return Nodes._make(part.take(columns, axis=-1) for part in self)
 
     @classmethod
     def join(cls, several: list[Nodes]) -> Nodes:
@@ -49,15 +50,11 @@ class Tree:
         """The largest bound among the restrictions that have been given up."""
         allowed = self.games.usable.copy()
         idle = ~threat.relevant[:, self.view.state]
-        allowed[idle] = self.only(incumbent.chosen)[idle]
+        allowed[idle] = self.games.only(incumbent.chosen)[idle]
         visits = np.full(
             (len(values), 1), (threat.mdp.horizon or 1 / (1 - threat.mdp.discount)) / len(values)
         )
         self.root = self.bounded(Nodes(allowed[..., None], values[:, None], visits, np.full(1, np.inf)), 100)
-
-    def only(self, chosen: Integers) -> Mask:
-        """The restriction to one policy."""
-        return np.stack([self.view.indicator(pairs) > 0 for pairs in chosen])
 
     def bounded(self, nodes: Nodes, sweeps: int = SWEEPS) -> Nodes:
         values = self.games.values(nodes.allowed, nodes.values, sweeps)
@@ -123,6 +120,18 @@ def beam_search(tree: Tree, width: int, stop: Stop = never) -> None:
     while len(nodes.bounds) and not tree.incumbent.done and not stop():
         nodes = tree.expand(nodes, complete=True)
         nodes = nodes.select(np.argsort(-nodes.bounds)[:width])
+
+
+def regions(tree: Tree, branchings: int) -> Nodes:
+    """The open nodes after a few branchings, best bound first. They hold all that may beat the incumbent."""
+    nodes = tree.root
+    for _ in range(branchings):
+        if not len(nodes.bounds) or tree.incumbent.done:
+            break
+        children = tree.bounded(tree.expand(nodes.select([0]), complete=False), 30)
+        nodes = Nodes.join([nodes.select(slice(1, None)), children])
+        nodes = nodes.select(np.argsort(-nodes.bounds))
+    return nodes
 
 
 def branch_and_bound(tree: Tree) -> None:

@@ -11,7 +11,7 @@ from scipy import sparse
 from rpmodels.mdp.arrays import Floats, Integers, Mask
 from rpmodels.mdp.linear import blocks
 from rpmodels.mdp.pairs import Pairs
-from rpmodels.online.menus import Menus, cheapest, spread
+from rpmodels.online.menus import Menus, add_up, cheapest, spread
 
 
 class Links(NamedTuple):
@@ -169,4 +169,4 @@ class Sight:
             return policy
         links = self._link(self.state, shown)
         weights = self.probability[links.showing] * policy[links.view_pair]
-        return np.bincount(np.maximum(links.pair, 0), weights, len(self.pairs))
+        return add_up(np.maximum(links.pair, 0), weights, len(self.pairs))

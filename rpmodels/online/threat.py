@@ -123,7 +123,7 @@ class Threat:
 
     @property
     def kind(self) -> str:
-        return {1: "zero-sum", -1: "cooperative", None: "general-sum"}[self.sign]
+        return "general-sum" if self.weight is None else "cooperative" if self.weight > 0 else "zero-sum"
 
     @cached_property
     def actions_of(self) -> Menus:

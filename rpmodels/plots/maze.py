@@ -122,7 +122,8 @@ def _draw_paths(axes: Axes, points: Floats, played: Attack, attacked: bool, colo
         cells, share = _shares(episode[selected], where[selected])
         if len(cells):
             size = 110 if marker == "s" else 50
-            axes.scatter(*points[cells[:, 0]].T, s=size, marker=marker, color=shade, alpha=share, zorder=3)
+            x, y = points[cells[:, 0]].T
+            axes.scatter(x, y, s=size, marker=marker, c=[to_rgba(shade, alpha) for alpha in share], zorder=3)
 
 
 def _shares(episode: Integers, *columns: Integers) -> tuple[Integers, Floats]:

@@ -174,7 +174,7 @@ def main(quick: bool = False):
 
     print("\n| Instances | Route | Closed | Median | Longest | Limit |\n|---|---|---|---|---|---|")
     seeds = range(1000, 1001 if quick else 1005)
-    routes = [(30, 60, {}), (50, 20, {}), (30, 60, {"solver": "highs"}), (20, 20, {"method": "big-m"})]
+    routes = [(30, 60, {}), (50, 10, {}), (30, 60, {"solver": "highs"}), (20, 10, {"method": "big-m"})]
     for states, limit, options in routes:
         states = states // 4 if quick else states
         closing(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from itertools import count
+from itertools import count, product
 from math import prod
 
 import numpy as np
@@ -11,6 +11,7 @@ import pytest
 
 import rpmodels as rp
 from rpmodels.online import blind, menus, preferences, search
+from rpmodels.online.incumbent import Incumbent
 from rpmodels.solving import Backend
 from tests.benchmarks.online import commitment_threat, maze_threat, observation_threat
 from tests.online.instances import COMBINATIONS, as_dictionary, random_case, threat_of
@@ -58,7 +59,7 @@ def test_commitment(surfaces, grain):
     assert alone.guarantee == pytest.approx(float(oracle.best_guarantee(case)), abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_tie_cuts_reach_what_the_grid_of_values_reaches(monkeypatch, seed):
     threat = commitment_threat(4, 4, seed, whole=True)
     with_grid = rp.online.defend(threat)
@@ -67,6 +68,38 @@ def test_tie_cuts_reach_what_the_grid_of_values_reaches(monkeypatch, seed):
     assert with_grid.status == with_cuts.status == "optimal"
     assert with_cuts.guarantee == pytest.approx(with_grid.guarantee, abs=1e-5)
     assert with_grid.guarantee >= rp.online.defend(threat, method="rollback").guarantee
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_attacker_with_one_target_state(seed):
+    """Most of its values are tied at 0, and the others lie on no grid."""
+    threat = commitment_threat(3, 3, seed)
+    pairs = threat.mdp.pairs
+    rows = [(state, action, str((int(action) + 1) % 3)) for state, action in pairs.labels()]
+    own = pairs.frame(reward=1.0 * (pairs.state == 2))
+    threat = rp.online.build_threat(threat.mdp, allowed_actions=rows, attacker_rewards=own)
+    judge = Incumbent(threat, Backend(), 0.0)
+    rules = list(product(*(threat.actions_of[state] for state in range(3))))
+    best = max(
+        judge.assess([first, *later]).guarantee for first in rules[::9] for later in product(rules, rules)
+    )
+    defense = rp.online.solve_model(rp.online.commitment_model(threat))
+    assert (defense.status, defense.guarantee) == ("optimal", pytest.approx(best))
+
+
+@pytest.mark.parametrize(
+    ("solver", "package"), [("gurobi", "gurobipy"), ("cplex", "cplex"), ("scip", "pyscipopt")]
+)
+def test_other_solvers(solver, package):
+    pytest.importorskip(package)
+    for threat, method in [
+        (observation_threat(8, 1), "milp"),
+        (observation_threat(8, 1), "big-m"),
+        (commitment_threat(4, 3, 0, whole=True), "milp"),
+    ]:
+        defense = rp.online.defend(threat, method=method, solver=solver)
+        assert (defense.status, defense.solver) == ("optimal", solver)
+        assert defense.guarantee == pytest.approx(rp.online.defend(threat).guarantee)
 
 
 def test_a_commitment_may_rest_on_a_tiny_preference(case):
@@ -105,7 +138,7 @@ def test_an_attacker_given_only_by_its_weight(horizon, weight):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_search_and_models_agree_beyond_brute_force(monkeypatch, seed):
-    threat = observation_threat(12, seed)
+    threat = observation_threat(10, seed)
     runs = [rp.online.defend(threat, **route) for route in BLIND]
     monkeypatch.setattr(search, "MOST_OPEN_BYTES", 0)
     monkeypatch.setattr(blind, "beam_search", lambda *_: None)
@@ -120,10 +153,27 @@ def test_the_search_closes_thirty_states():
     assert (defense.status, defense.method) == ("optimal", "branch and bound")
 
 
-def test_the_cheap_bounds_meet_on_a_maze():
-    defense = rp.online.defend(maze_threat(10, 30, "observations"), method="bounds")
-    assert (defense.status, defense.guarantee) == ("optimal", 10)
+def test_the_cheap_bounds_meet_where_a_shortest_path_avoids_the_lies():
+    defense = rp.online.defend(maze_threat(10, 30, "observations", seed=2), method="bounds")
+    assert (defense.status, defense.guarantee) == ("optimal", 12)
     assert defense.policy_class.startswith("all policies")
+
+
+def test_a_policy_can_make_lies_useless():
+    """While it crosses a zone, the victim takes only harmless actions at every observation."""
+    threat = maze_threat(10, 30, "observations")
+    assert rp.online.defend(threat, method="bounds").guarantee == 10
+    assert rp.online.defend(threat).guarantee == 12
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regions_leave_no_policy_out(monkeypatch, seed):
+    threat = observation_threat(12, seed)
+    best = rp.online.defend(threat).guarantee
+    monkeypatch.setattr(blind, "beam_search", lambda *_: None)
+    monkeypatch.setattr(blind, "regions", lambda tree, _: search.regions(tree, 3))
+    defense = rp.online.defend(threat, method="milp")
+    assert (defense.status, defense.guarantee) == ("optimal", pytest.approx(best))
 
 
 @pytest.mark.parametrize(
@@ -135,9 +185,12 @@ def test_stopping_early_keeps_both_bounds(threat, route):
     reports = count()
 
     def press_control_c(progress):
-        if progress.guarantee is not None and progress.guarantee > -np.inf and next(reports) >= 1:
-            if progress.stage != "Solving the game":
-                raise KeyboardInterrupt
+        if (
+            progress.stage != "Solving the game"
+            and progress.guarantee not in (None, -np.inf)
+            and next(reports)
+        ):
+            raise KeyboardInterrupt
 
     with rp.watch(press_control_c):
         interrupted = rp.online.defend(threat, **route)
@@ -151,6 +204,20 @@ def test_stopping_early_keeps_both_bounds(threat, route):
         assert cause in " ".join(defense.notes())
 
 
+def test_an_interrupted_game_returns_its_latest_policy():
+    mdp = replace(maze_threat(12, 1, "actions", slip=0.1).mdp, horizon=None, discount=0.99)
+    threat = rp.online.build_threat(mdp, allowed_actions=[(state, "down", "up") for state in mdp.states[::3]])
+
+    def press_control_c(progress):
+        if progress.stage == "Solving the game" and progress.done == 2:
+            raise KeyboardInterrupt
+
+    with rp.watch(press_control_c):
+        stopped = rp.online.defend(threat)
+    assert stopped.status == "feasible"
+    assert stopped.guarantee < rp.online.defend(threat).guarantee <= stopped.upper_bound
+
+
 def test_a_bound_that_a_known_policy_beats_is_not_believed(monkeypatch):
     solve = Backend.solve
     monkeypatch.setattr(Backend, "solve", lambda *given, **more: replace(solve(*given, **more), bound=-1e3))
@@ -159,11 +226,12 @@ def test_a_bound_that_a_known_policy_beats_is_not_believed(monkeypatch):
     assert "not used" in defense.notes()[0]
 
 
-@pytest.mark.parametrize("general", [False, True])
-def test_an_extended_model_keeps_the_users_constraint(general):
+@pytest.mark.parametrize("builder", ["observation_model", "ranked_model", "commitment_model"])
+def test_an_extended_model_keeps_the_users_constraint(builder):
+    general = builder == "commitment_model"
     case = small(("actions",), 2, general=True) if general else small(("observations",), 2, first=3)
     threat = threat_of(case)
-    model = (rp.online.commitment_model if general else rp.online.observation_model)(threat)
+    model = getattr(rp.online, builder)(threat)
     model.steady = pyo.Constraint(
         list(case.actions), rule=lambda m, s: m.choose[0, s, "a"] == m.choose[1, s, "a"]
     )

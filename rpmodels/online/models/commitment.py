@@ -117,6 +117,7 @@ def commitment_model(threat: Threat) -> pyo.ConcreteModel:
             )
             _choice_bounds(model, rows, step, state, own)
     constraints(model, rows)
+    model.tie_cut = pyo.ConstraintList()
     return model
 
 

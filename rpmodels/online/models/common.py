@@ -1,4 +1,4 @@
-"""What both formulations share: the victim's binaries, its values and the objective.
+"""What the formulations share: the victim's binaries, its values and the objective.
 
     choose[t, o, a]   1 if the victim takes a on seeing o at step t
     one_action[t, o]  Σ_a choose[t, o, a] = 1
@@ -32,6 +32,14 @@ def require_room(threat: Threat) -> None:
         raise InputError(
             f"The MILP would have about {threat.model_size:,} terms; the limit is {LARGEST_MODEL:,}."
         )
+
+
+def require_zero_sum(threat: Threat) -> None:
+    """Refuse a threat that the models of observation attacks do not cover."""
+    if threat.sign != 1:
+        raise InputError(f"This model needs a zero-sum threat, but this one is {threat.kind}.")
+    require_room(threat)
+    threat.require_playable()
 
 
 def key(threat: Threat, step: int, *labels: str) -> Key:

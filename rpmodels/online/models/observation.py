@@ -23,7 +23,6 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from rpmodels.errors import InputError
 from rpmodels.online.brackets import SightBrackets, sight_brackets
 from rpmodels.online.models.common import (
     Key,
@@ -31,7 +30,7 @@ from rpmodels.online.models.common import (
     constraints,
     key,
     onward,
-    require_room,
+    require_zero_sum,
     variables,
     victim_model,
 )
@@ -43,10 +42,7 @@ Rows = dict[str, dict[Key, Any]]
 
 def observation_model(threat: Threat) -> pyo.ConcreteModel:
     """The unsolved MILP. Extend it as you like, and pass it to `solve_model`."""
-    if threat.sign != 1:
-        raise InputError(f"The observation model needs a zero-sum threat, but this one is {threat.kind}.")
-    require_room(threat)
-    threat.require_playable()
+    require_zero_sum(threat)
     games = RestrictedGames(threat)
     brackets = sight_brackets(games)
     model = victim_model(threat, "observation_defense", [own.states for own in brackets])

@@ -22,20 +22,42 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from rpmodels.online.models.common import Key, choice, choice_model, constraints, key, maximise, unit_for
-from rpmodels.online.rankings import Ranking, most_visits
+from rpmodels.mdp.arrays import largest
+from rpmodels.online.game import Game, solve_game, with_truth
+from rpmodels.online.models.common import (
+    Key,
+    choice,
+    choice_model,
+    constraints,
+    key,
+    maximise,
+    require_zero_sum,
+    unit_for,
+)
+from rpmodels.online.rankings import Ranking, most_visits, rankings_of
 from rpmodels.online.restricted import RestrictedGames
+from rpmodels.online.threat import Threat
 
 
-def ranked_model(games: RestrictedGames, low: float, high: float) -> pyo.ConcreteModel:
-    """The model with no attacker yet, for a best guarantee between `low` and `high`."""
-    threat = games.threat
-    rewards = max(float(np.abs(rules.delivered).max()) for rules in threat.rules)
-    unit = unit_for(max(abs(low), abs(high), rewards))
+def ranked_model(threat: Threat) -> pyo.ConcreteModel:
+    """The unsolved MILP, with the attacker of an informed victim. `solve_model` adds others as needed."""
+    require_zero_sum(threat)
+    games = RestrictedGames(threat)
+    return model_against(
+        games, rankings_of(games, games.usable, solve_game(Game(with_truth(threat), 1)).values)
+    )
+
+
+def model_against(games: RestrictedGames, attacker: list[Ranking]) -> pyo.ConcreteModel:
+    """The model with one attacker."""
+    threat, mdp = games.threat, games.mdp
+    most = max(largest(rules.delivered) for rules in threat.rules) * (mdp.horizon or 1 / (1 - mdp.discount))
+    unit = unit_for(most)
     model = choice_model(threat, "ranked_attackers", unit)
-    model.worst_value = pyo.Var(bounds=(low / unit - 1, high / unit + 1))
+    model.worst_value = pyo.Var(bounds=(-most / unit - 1, most / unit + 1))
     model.attacker = pyo.Block(pyo.Any)
     maximise(model, model.worst_value)
+    add_attacker(model, games, attacker)
     return model
 
 
