@@ -21,7 +21,7 @@ from rpmodels.cli.common import PATH, Output, with_output
 @click.option(
     "--time-limit",
     type=float,
-    default=3,
+    default=5,
     show_default=True,
     metavar="SECONDS",
     help="For each defense in classes and budgets.",

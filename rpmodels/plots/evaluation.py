@@ -8,8 +8,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from rpmodels.mdp.evaluation import Evaluation
-from rpmodels.plots.policies import LOW_TO_HIGH, draw_grid, draw_table, how_to_read
-from rpmodels.plots.style import BLUE, MANY_POINTS, WALL, dot_size, new_figure, tidy
+from rpmodels.plots.policies import draw_grid, draw_table, how_to_read
+from rpmodels.plots.style import BLUE, LOW_TO_HIGH, MANY_POINTS, WALL, dot_size, new_figure, tidy
 
 
 def draw(result: Evaluation) -> Figure:

@@ -15,6 +15,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatte
 from rpmodels.plots.style import (
     GREY,
     INK,
+    LOW_TO_HIGH,
     MARKERS,
     ROLES,
     SERIES,
@@ -30,6 +31,12 @@ Tables = Mapping[str, pd.DataFrame]
 LOOKS: list[dict[str, Any]] = [
     {"color": colour, "marker": marker} for colour, marker in zip(SERIES, MARKERS, strict=False)
 ]
+KEY = (
+    "( ): the attack is outside the class",
+    "none: no policy has a guarantee",
+    "*: safe, but not proved the best in time",
+    "?: no answer",
+)
 
 
 def draw(part: str, tables: Tables) -> Figure:
@@ -48,7 +55,7 @@ def figure1(tables: Tables) -> Figure:
 
 
 def figure4(tables: Tables) -> Figure:
-    figure = new_figure(11, 4, "Figure 4: one state, with ε† = 1 and ε_D = 2")
+    figure = new_figure(12, 4, "Figure 4: one state, with ε† = 1 and ε_D = 2")
     _reward_bars(figure, tables["figure4"], list(tables["figure4"]["action"]))
     return figure
 
@@ -91,7 +98,7 @@ def classes(tables: Tables) -> Figure:
     figure = new_figure(14, 4.6, "The true score of each defense against each attack")
     marks = table["covered"].fillna(False).map({True: "", False: "()"})
     stopped = table["status"].map({"feasible": "*"}).fillna("")
-    numbers = marks.str[:1] + table["true_score"].map("{:.2f}".format) + stopped + marks.str[1:]
+    numbers = marks.str[:1] + table["true_score"].map("{:z.2f}".format) + stopped + marks.str[1:]
     empty = table["status"].map({"no_guarantee": "none"}).fillna("?")
     table = table.assign(text=numbers.where(table["true_score"].notna(), empty))
     for axes, (name, rows) in zip(figure.subplots(1, 3), _by(table, "instance"), strict=True):
@@ -104,22 +111,20 @@ def classes(tables: Tables) -> Figure:
         label_ticks(axes.xaxis, order, 10)
         label_ticks(axes.yaxis, [norm_name(p) for p in grid.index], 10)
         axes.set(xlabel="the defender's class", ylabel="the attacker's norm")
-    key = "( ): the class misses the attacker.   none: no policy has a guarantee.   *: safe, not proved best.   ?: no answer."
-    figure.supxlabel(key, fontsize=9, color=WALL)
+    figure.supxlabel("      ".join(KEY), fontsize=9, color=WALL)
     return figure
 
 
 def _heat_map(
     axes: Axes, name: str, rows: pd.DataFrame, grid: pd.DataFrame, texts: pd.DataFrame | None = None
 ) -> None:
-    """Scores, from dark at the target's to light at the optimal policy's."""
+    """Scores, from orange at the target's to blue at the optimal policy's."""
     target, optimal = rows[["target_score", "optimal_score"]].iloc[0]
     scale = Normalize(target, optimal)
-    axes.imshow(grid.to_numpy(dtype=float), cmap="cividis", norm=scale, aspect="auto")
+    axes.imshow(grid.to_numpy(dtype=float), cmap=LOW_TO_HIGH, norm=scale, aspect="auto")
     for (row, column), value in np.ndenumerate(grid.to_numpy(dtype=float)):
         text = f"{value:.2f}" if texts is None else str(texts.iloc[row, column])
-        shade = "white" if scale(value) < 0.5 else INK
-        axes.text(column, row, text, ha="center", va="center", fontsize=8.5, color=shade)
+        axes.text(column, row, text, ha="center", va="center", fontsize=8.5, color=INK)
     axes.set_title(f"{name}: target {target:.2f}, optimal {optimal:.2f}", fontsize=11)
 
 
@@ -172,11 +177,18 @@ def budgets(tables: Tables) -> Figure:
                 curve["guarantee"].replace(-np.inf, np.nan),
             )
             axes.plot(share, guarantee, label=f"{norm_name(p)} guarantee", markersize=5, **look)
+            true = {
+                "color": look["color"],
+                "linewidth": 3,
+                "alpha": 0.3,
+                "label": f"{norm_name(p)} true score",
+            }
+            axes.plot(share, curve["true_score"], **true)
         axes.axvspan(0, 1, color=GREY, alpha=0.15, linewidth=0, label="budget too small: no promise")
         reference_scores(axes, *rows[["optimal_score", "target_score"]].iloc[0])
         tidy(axes, title=name, xlabel="budget, as a multiple of the attack's cost")
     row[0].set_ylabel("score")
-    _legend(figure, row[0])
+    _legend(figure, row[0], columns=5)
     return figure
 
 

@@ -17,6 +17,7 @@ from rpmodels.plots.policies import Panel, draw_policies
 from rpmodels.plots.rewards import draw_gaps, draw_rewards
 from rpmodels.plots.style import INK, ROLES, WALL, new_figure, say, tidy
 from rpmodels.poisoning.attack.result import Attack
+from rpmodels.poisoning.certify import Certificate
 from rpmodels.poisoning.defense import Defense
 from rpmodels.poisoning.run import Run
 from rpmodels.poisoning.target import Target
@@ -29,9 +30,9 @@ TITLES = {
 TIGHT = 1e-6
 
 
-def draw(result: Any) -> Figure:
-    drawers: dict[type, Any] = {Run: _run, Attack: _attack, Defense: _defense}
-    return drawers.get(type(result), _certificate)(result)
+def draw(result: Run | Attack | Defense | Certificate) -> Figure:
+    drawers: dict[type, Any] = {Run: _run, Attack: _attack, Defense: _defense, Certificate: _certificate}
+    return drawers[type(result)](result)
 
 
 def _run(run: Run) -> Figure:
@@ -81,11 +82,10 @@ def _defense(defense: Defense) -> Figure:
     return figure
 
 
-def _certificate(certificate: Any) -> Figure:
+def _certificate(certificate: Certificate) -> Figure:
     """The policy, beside the true rewards that defeat it, or else the tight pairs that it is safe against."""
     known = certificate.threat.knowledge
-    verdict = {True: "safe", False: "unsafe", None: "undecided"}[certificate.safe]
-    figure = new_figure(10, 4.8, f"The policy against {certificate.threat.costs}: {verdict}")
+    figure = new_figure(10, 4.8, certificate.title)
     left, right = figure.subfigures(1, 2, wspace=0.03)
     axes = left.subplots()
     if certificate.witness is None:

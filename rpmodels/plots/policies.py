@@ -11,15 +11,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.patches import Circle
 
 from rpmodels.mdp.arrays import Floats, Integers
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.pairs import Pairs
 from rpmodels.mdp.policy import Policy
-from rpmodels.plots.style import INK, MANY_POINTS, WALL, label_ticks, say
+from rpmodels.plots.style import INK, LOW_TO_HIGH, MANY_POINTS, WALL, label_ticks, say
 
 SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
-LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", ["#F2A33A", "#FBF6EC", "#7FB8DE"])
 MOST_ARROWS, MOST_ROWS, MOST_COLUMNS = 2500, 250, 100
 NEGLIGIBLE = 0.005
 
@@ -35,7 +35,8 @@ def draw_policies(
 ) -> None:
     """A row of policies. On a grid, each cell shows the reward earned there, which `rewards` names."""
     row = figure.subplots(1, len(panels), squeeze=False)[0]
-    shading = ScalarMappable(_reward_scale(mdp, panels), LOW_TO_HIGH)
+    earned = np.concatenate([_earned(mdp, panel.policy) for panel in panels if panel.policy is not None])
+    shading = ScalarMappable(_reward_scale(earned), LOW_TO_HIGH)
     for axes, (title, colour, policy) in zip(row, panels, strict=True):
         axes.set_title(title, fontsize=11)
         if policy is None:
@@ -45,9 +46,9 @@ def draw_policies(
         else:
             draw_grid(axes, mdp, policy.at(0), _earned(mdp, policy), shading)
     if mdp.positions is not None:
-        figure.colorbar(
-            shading, ax=row, label=f"{rewards} earned in the cell", shrink=0.8, aspect=25, pad=0.02
-        )
+        bar = figure.colorbar(shading, ax=row, label=f"{rewards} earned in the cell", shrink=0.8, pad=0.02)
+        if np.ptp(earned):
+            bar.ax.set_ylim(earned.min(), earned.max())
     figure.supxlabel(how_to_read(mdp), fontsize=9, color=WALL)
 
 
@@ -65,9 +66,8 @@ def _earned(mdp: MDP, policy: Policy) -> Floats:
     return np.append(mdp.pairs.sum(policy.at(0) * mdp.rewards), np.zeros(len(mdp.terminals)))
 
 
-def _reward_scale(mdp: MDP, panels: Sequence[Panel]) -> Normalize:
+def _reward_scale(earned: Floats) -> Normalize:
     """One scale for all panels, on which the median reward is neutral."""
-    earned = np.concatenate([_earned(mdp, panel.policy) for panel in panels if panel.policy is not None])
     low, middle, high = np.quantile(earned, [0, 0.5, 1])
     reach = max(middle - low, high - middle) or 1.0
     return Normalize(middle - reach, middle + reach)
@@ -93,8 +93,8 @@ def draw_grid(axes: Axes, mdp: MDP, probabilities: Floats, shades: Floats, shadi
     axes.add_collection(squares)
     _draw_arrows(axes, mdp, points, probabilities, cell)
     if _few_starts(mdp):
-        ring = {"facecolors": "none", "edgecolors": INK, "linewidths": 1.2, "s": max((170 * cell) ** 2, 40)}
-        axes.scatter(*points[mdp.initial > 0].T, **ring)
+        for start in points[mdp.initial > 0]:
+            axes.add_patch(Circle(start, max(0.45, 0.015 / cell), fill=False, color=INK, clip_on=False))
     axes.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), xticks=[], yticks=[], aspect=1, facecolor=WALL)
 
 
@@ -111,8 +111,11 @@ def _draw_arrows(axes: Axes, mdp: MDP, points: Floats, probabilities: Floats, ce
     sizes = np.sqrt(probabilities[taken])
     axes.scatter(*origins[~moving].T, s=(55 * cell * sizes[~moving]) ** 2, c=colours[~moving], linewidths=0)
     if moving.any():
-        arrows = (0.7 * sizes[moving] / lengths[moving])[:, None] * moves[moving]
-        tails = origins[moving] - arrows * (probabilities[taken][moving, None] / 2)
+        alone = (
+            probabilities[taken][moving] > 0.9
+        )  # it spans its cell; arrows that share one start at its centre
+        arrows = (np.where(alone, 0.7, 0.5) * sizes[moving] / lengths[moving])[:, None] * moves[moving]
+        tails = origins[moving] - arrows * alone[:, None] / 2
         shape: dict[str, Any] = {"width": 0.11, "headwidth": 3, "headlength": 2.6, "headaxislength": 2.4}
         axes.quiver(
             *tails.T,
@@ -148,7 +151,10 @@ def draw_table(axes: Axes, pairs: Pairs, probabilities: Floats, colour: str, lab
             share = shares[row, column]
             shade = "white" if share > 0.7 else INK
             axes.text(column, row, f"{share:.0%}", ha="center", va="center", fontsize=8, color=shade)
-    crowded = sum(map(len, names[:10])) > 28
+    if count <= 40 and len(names) <= 20:
+        axes.hlines(np.arange(1, count) - 0.5, -0.5, len(names) - 0.5, color="white", linewidth=1)
+        axes.vlines(np.arange(1, len(names)) - 0.5, -0.5, count - 0.5, color="white", linewidth=1)
+    crowded = sum(map(len, names[:10])) > 32
     label_ticks(axes.xaxis, names, 10, **({"rotation": 40, "ha": "right"} if crowded else {}))
     label_ticks(axes.yaxis, pairs.states, 20)
     axes.tick_params(length=0, labelleft=labelled)

@@ -103,10 +103,11 @@ def _marks(axes: Axes, across: Any, up: Floats, which: Mask, name: str, **look: 
 
 
 def _legend_below(axes: Axes) -> None:
+    names = axes.get_legend_handles_labels()[1]
     legend = axes.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, -0.2),
-        ncols=3,
+        ncols=3 if sum(map(len, names)) <= 45 else 2,
         frameon=False,
         fontsize=9,
         handletextpad=0.1,

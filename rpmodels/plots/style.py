@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import MaxNLocator
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 INK, GREY, WALL = "#222222", "#8C8C8C", "#555555"
 ROLES = {"optimal": BLUE, "target": VERMILION, "defense": GREEN}
 SERIES = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", ["#F2A33A", "#FBF6EC", "#7FB8DE"])
+"""Light enough throughout for black text and arrows."""
 MARKERS = "os^DvPX*"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """For any text that holds a user's label, so that `$` and `_` stay as they are."""
@@ -24,12 +29,15 @@ MANY_POINTS = 2000
 
 def new_figure(width: float, height: float, title: str) -> Figure:
     """A figure that pyplot knows nothing of."""
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=0.09, h_pad=0.07))
     figure.suptitle(title, fontsize=13, fontweight="bold", wrap=True)
     return figure
 
 
 def tidy(axes: Axes, **settings: Any) -> None:
+    """Apply `settings`. The number of ticks is fixed, or their labels could outgrow the room laid out for them."""
+    if isinstance(locator := axes.yaxis.get_major_locator(), MaxNLocator):
+        locator.set_params(nbins=6)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(**settings)
     axes.title.set_fontsize(11)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rpmodels.plots.style import INK, MARKERS, SERIES, WALL, label_ticks, new_figure, reference_scores, tidy
+from rpmodels.plots.style import INK, MARKERS, SERIES, label_ticks, new_figure, reference_scores, tidy
 from rpmodels.studies.sweep_result import Sweep
 
 MOST_CURVES = 14
@@ -49,17 +49,17 @@ def draw(sweep: Sweep) -> Figure:
     panels["true_score"].set_ylabel("score")
     hollow = Line2D([], [], color=INK, marker="o", markerfacecolor="white", linestyle="")
     handles, names = panels["true_score"].get_legend_handles_labels()
-    left_out = f"The first {MOST_CURVES} of {len(curves)} curves" if len(curves) > MOST_CURVES else None
+    left_out = f" These are the first {MOST_CURVES} of {len(curves)} curves." * (len(curves) > MOST_CURVES)
     figure.legend(
         [*handles, hollow],
         [*names, "attack outside the threat"],
-        title=left_out,
+        title=f"A point is missing where a seed gave no policy.{left_out}",
+        title_fontsize=9,
         loc="outside lower center",
         ncols=2 if len(others) > 2 else 4 - len(others) // 2,
         frameon=False,
         fontsize=9,
     )
-    panels["guarantee"].set_title("a missing mark: no guarantee", loc="right", fontsize=8, color=WALL)
     return figure
 
 

@@ -13,9 +13,7 @@ from typing import Any
 import pandas as pd
 
 from rpmodels.errors import InputError, require_number, suggestion
-from rpmodels.files.destination import check_destination, deliver
-from rpmodels.files.output import write_csv
-from rpmodels.progress import report
+from rpmodels.files.output import check_destination, write_result
 from rpmodels.results import Result
 from rpmodels.studies.paper import beyond, perturbation, scores, timing
 from rpmodels.studies.paper.part import DIFFERS, MATCHES, SWAPPED, Check, Part, Settings
@@ -56,6 +54,11 @@ class Reproduction(Result):
         return picture_of("paper", (part, self.parts[part].tables), path)
 
     @property
+    def files_to_write(self) -> dict[str, Callable[[Path], Any]]:
+        """What `--out` writes besides the tables."""
+        return {f"{part}.png": partial(self.picture, part) for part in self.parts if find_spec("matplotlib")}
+
+    @property
     def title(self) -> str:
         return "Reproduction of Banihashem, Singla and Radanovic"
 
@@ -88,7 +91,7 @@ def reproduce(
     *,
     runs: int | None = None,
     seed: int = 0,
-    time_limit: float = 3.0,
+    time_limit: float = 5.0,
     jobs: int = 2,
     out: str | Path | None = None,
 ) -> Reproduction:
@@ -110,10 +113,7 @@ def reproduce(
     done = {name: PARTS[name](settings) for name in names}
     result = Reproduction(done, time.perf_counter() - began, None if out is None else Path(out))
     if out is not None:
-        report("Drawing")
-        tables = {f"{name}.csv": partial(write_csv, table) for name, table in result.tables().items()}
-        pictures = {f"{name}.png": partial(result.picture, name) for name in names if find_spec("matplotlib")}
-        deliver({**tables, **pictures}, out, (), KIND)
+        write_result(result, out, kind=KIND)
     return result
 
 
