@@ -30,6 +30,9 @@ from .poisoning.certify import Certificate as Certificate
 from .poisoning.certify import certify as certify
 from .poisoning.defend import defend as defend
 from .poisoning.defense import Defense as Defense
+from .poisoning.exact.builders import convex_model as convex_model
+from .poisoning.exact.builders import power_model as power_model
+from .poisoning.exact.builders import sign_model as sign_model
 from .poisoning.run import Run as Run
 from .poisoning.run import run as run
 from .poisoning.witness import Witness as Witness

@@ -72,7 +72,8 @@ class Defense(Result):
             "residual": self.residual,
             "seconds": self.seconds,
         }
-        return {"status": self.status, **bounds, **self.threat.summary(), **run}
+        witnesses = {f"witness_{number}": each.summary() for number, each in enumerate(self.witnesses, 1)}
+        return {"status": self.status, **bounds, **self.threat.summary(), **run, "witnesses": witnesses}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         import pandas as pd
@@ -93,6 +94,7 @@ class Defense(Result):
         notes = self.threat.notes()
         if self.status is Status.NO_GUARANTEE:
             notes.append(self._ways_out())
+            notes += [f"Witness {number}: {each}" for number, each in enumerate(self.witnesses[:3], 1)]
         elif self.status is Status.UNKNOWN:
             notes.append(
                 "No policy was proved safe before the run stopped. Allow more time, or state a --budget."
