@@ -37,9 +37,10 @@ class Ladder(Patterns):
         return Ladder(rays, rungs, rungs)
 
     @staticmethod
-    def skewed(rays: Rays, exponent: float, fall: float) -> Ladder:
-        """One rung. It is sufficient for r up to `exponent` if `fall` is above 1, and from there on if below."""
-        return Ladder(rays, np.ones(1), np.array([fall]), fall**exponent)
+    def skewed(rays: Rays, exponent: float, skew: float, count: int = 1) -> Ladder:
+        """Falls at `skew` times the rises: sufficient up to this r if that is above 1, and from it on if below."""
+        rungs = 2.0 ** np.arange(count, dtype=np.float64)
+        return Ladder(rays, rungs, skew * rungs, skew**exponent)
 
     def prove(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> Verdict:
         verdict = super().prove(occupancy, turn)

@@ -20,7 +20,7 @@ class L1(Budgeted):
         self._membership = self._membership or Membership(self.rays.known, turn.backend)
         members, undecided = self._membership.decide(occupancy > level)
         hurt = np.flatnonzero(members & (occupancy > level))
-        cuts = [Cut(np.array([pair]), np.array([-1.0]), 1.0) for pair in hurt]
+        cuts = [Cut(np.array([pair]), np.array([-1.0]), 1.0, self.rays.known.cone.tight) for pair in hurt]
         return Verdict(largest(occupancy[members | undecided]), cuts, "the U set")
 
     def search(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> list[Cut]:

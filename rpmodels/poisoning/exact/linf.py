@@ -7,6 +7,7 @@ from scipy import sparse
 
 import rpsolvers
 from rpmodels.mdp.arrays import Floats, Integers
+from rpmodels.poisoning.exact.conditions import Conditions
 from rpmodels.poisoning.exact.patterns import SEARCH_SOLVES, Patterns, sparse_cut
 from rpmodels.poisoning.exact.rays import Rays
 from rpmodels.poisoning.exact.separator import ROUND_OFF, Budgeted, Cut, Verdict
@@ -37,12 +38,20 @@ class LInfinity(Patterns, Budgeted):
     def _ray_scales(self, weights: Floats) -> Floats:
         return ((self.rays.low > 0) | (self.rays.high < 0)).any(axis=0)[None].astype(np.float64)
 
-    def _columns(self, turn: Turn) -> list[Integers]:
+    def whole(self) -> Conditions:
+        """A ray that is 0 on every untrusted pair changes nothing, and is left out."""
+        visible = self._ray_scales(np.zeros(0))[0] > 0
+        return self._on(np.flatnonzero(visible | (not self.rays.complete)))
+
+    def _on(self, columns: Integers) -> Conditions:
+        return Conditions(self.rays, self._rows, self._thresholds, columns)
+
+    def _split(self, turn: Turn) -> list[Conditions]:
         """Sets of rays in which no mix vanishes on the untrusted pairs, so that Σy = 1 is a normalisation.
 
         Taking a vanishing mix away from y changes no untrusted w_i, and in the end leaves out one of its rays.
         """
-        visible = tuple(np.flatnonzero(self._ray_scales(np.zeros(0))[0]).tolist())
+        visible = tuple(self.whole().columns.tolist())
         waiting, seen, faces = [visible], {visible}, []
         while waiting:
             columns = waiting.pop()
@@ -52,8 +61,8 @@ class LInfinity(Patterns, Budgeted):
                 seen |= smaller
                 waiting += sorted(smaller)
             elif columns:
-                faces.append(np.array(columns))
-        return faces if self.rays.complete else [np.arange(self.rays.count)]
+                faces.append(self._on(np.array(columns)))
+        return faces
 
     def _vanishing(self, columns: Integers, turn: Turn) -> Integers:
         """The rays of a mix whose w is 0 on every untrusted pair. They are rays of trusted pairs."""

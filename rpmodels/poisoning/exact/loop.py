@@ -29,6 +29,7 @@ from rpmodels.solving import Backend
 
 FINEST_GAP = 1e-7
 LARGEST_TILT = 0.5
+BRIEFLY = 10.0
 FEW_RAYS = 20
 """Up to this many tight pairs, a finite loop runs to its end even if the gap is met before."""
 DUST = 1e-7
@@ -109,16 +110,7 @@ class Loop:
         if not self._curved:
             self._pursue(self.separators, self.turn)
         else:
-            gap = max(self.gap, FINEST_GAP)
-            # A quick try at the goal, then a wider gap to fall back on, then the goal in earnest.
-            for level, share in [
-                (gap, 0.1),
-                (0.05, 0.3),
-                (0.3, 0.3),
-                (gap, 0.7),
-                (math.sqrt(0.05 * gap), 1.0),
-            ]:
-                self._aim(max(level, gap), self.turn.part(share, 5.0 if share == 0.1 else math.inf))
+            self._approach()
         self._tighten(self.turn)
 
     def _tighten(self, turn: Turn) -> None:
@@ -144,32 +136,70 @@ class Loop:
                     return
                 master = Master(self.threat, self._region, max(100 * master.tilt, 1e-9), master.cuts)
 
-    def _aim(self, gap: float, turn: Turn) -> None:
+    def _approach(self) -> None:
+        """Try the gap briefly, then prove a wider one to fall back on, then try the gap in earnest."""
+        groups = [group for separator in self.separators for group in separator.guides()]
+        route, steering = list(self.separators), list[Cut]()
+        for group in groups if not self.finished else ():
+            masters = [Master(self.threat, self._region, 0.0, self._outer.cuts) for _ in group]
+            points = [
+                self._settle(m, [guide], self.turn.part(0.03))
+                for m, guide in zip(masters, group, strict=True)
+            ]
+            best = int(np.argmax([-math.inf if point is None else point.score for point in points]))
+            route.insert(0, group[best])
+            steering += [cut for cut in masters[best].cuts if not cut.confirmed]
+        gap = max(self.gap, FINEST_GAP)
+        for level, share in [(gap, 0.1), (0.05, 0.3), (0.3, 0.3), (gap, 0.7), (math.sqrt(0.05 * gap), 1.0)]:
+            turn = self.turn.part(share, BRIEFLY if share == 0.1 else math.inf)
+            self._aim(route, steering, max(level, gap), turn)
+
+    def _aim(self, route: Sequence[Separator], steering: list[Cut], gap: float, turn: Turn) -> None:
         """Prove a policy that is tilted as far as this gap allows, since the more room, the shorter the proof."""
-        known, standing = self.threat.knowledge, self.standing
-        tilt, steering, trials = min(gap, LARGEST_TILT), list[Cut](), 0
+        standing, tilt, trials = self.standing, min(gap, LARGEST_TILT), 0
         while not standing.within(gap) and not turn.stopped:
             master = Master(self.threat, self._region, tilt, self._outer.cuts + steering)
-            while not turn.stopped and (point := self._solve(master, turn)):
-                if not self._learn(master, self._search(self.separators, point, turn, 0.8 * tilt)):
-                    break
+            point = self._settle(master, route, turn)
+            steering[:] = [cut for cut in master.cuts if not cut.confirmed]
             self._tighten(turn)
             if standing.within(gap) or turn.stopped:
                 return
-            allowed = known.tolerance(standing.upper_bound, gap)
-            spent = math.inf if point is None else max(standing.upper_bound - point.score, 1e-6 * allowed)
+            untilted, allowed = self._headroom(steering, gap, turn)
+            if untilted - allowed <= standing.guarantee:
+                return
+            spent = math.inf if point is None else max(untilted - point.score, 1e-6 * allowed)
             wanted = float(np.clip(tilt * np.clip(0.8 * allowed / spent, 0.1, 10), gap / 1000, LARGEST_TILT))
-            misses = spent > 0.98 * allowed or (spent < 0.5 * allowed and trials < 3)
-            if misses and wanted != tilt and not steering and trials < 8:
+            if wanted != tilt and (
+                trials < 8 if spent > 0.98 * allowed else spent < 0.5 * allowed and trials < 3
+            ):
                 tilt, trials = wanted, trials + 1
                 continue
             if point is None or point.score <= standing.guarantee:
                 return
-            cuts = self._prove(self.separators, point, turn, tilt)
+            cuts = self._prove(route, point, turn, tilt)
             if not self._learn(master, cuts) and not (cuts := _dust_bans(point, cuts)):
                 return
             steering += [cut for cut in cuts if not cut.confirmed]
             trials = min(trials, 3)
+
+    def _headroom(self, steering: list[Cut], gap: float, turn: Turn) -> tuple[float, float]:
+        """The best score that the steering cuts leave, and how much of it a tilt may cost."""
+        upper_bound = self.standing.upper_bound
+        allowed = self.threat.knowledge.tolerance(upper_bound, gap)
+        if not steering:
+            return upper_bound, allowed
+        point = Master(self.threat, self._region, 0.0, self._outer.cuts + steering).solve(turn)
+        if point is None:
+            return -math.inf, allowed
+        lost = upper_bound - point.score
+        return point.score, allowed - lost if lost < 0.9 * allowed else max(allowed, 0.05 * lost)
+
+    def _settle(self, master: Master, route: Sequence[Separator], turn: Turn) -> Point | None:
+        """The master's best point, once no cheap search finds a cut."""
+        while not turn.stopped and (point := self._solve(master, turn)):
+            if not self._learn(master, self._search(route, point, turn, 0.8 * master.tilt)):
+                return point
+        return None
 
     def _budgeted(self) -> None:
         """Every policy has a finite worst case, so each one that the master proposes is a candidate."""

@@ -44,15 +44,17 @@ class Patterns(Separator):
     def _ray_scales(self, weights: Floats) -> Floats:
         """Multiples of the rays that are worth a try: rows of one factor for each ray. 0 skips a ray."""
 
-    def _columns(self, turn: Turn) -> list[Integers]:
-        """Sets of rays whose cones cover K."""
-        return [np.arange(self.rays.count)]
+    def whole(self) -> Conditions:
+        """The conditions on all of K."""
+        return Conditions(self.rays, self._rows, self._thresholds, np.arange(self.rays.count))
+
+    def _split(self, turn: Turn) -> list[Conditions]:
+        """The conditions on parts of K that cover it."""
+        return [self.whole()]
 
     def faces(self, turn: Turn) -> list[Conditions]:
         if self._faces is None:
-            self._faces = [
-                Conditions(self.rays, self._rows, self._thresholds, each) for each in self._columns(turn)
-            ]
+            self._faces = self._split(turn) if self.rays.complete else [self.whole()]
         return self._faces
 
     def search(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> list[Cut]:

@@ -57,6 +57,9 @@ class Power(Separator):
         return cuts + self._cuts(occupancy, self._local_minima(weights, self._searched), tilt)
 
     def prove(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> Verdict:
+        for _ in range(min(self.rays.count - 8, 12)):  # far cheaper than a proof that fails late
+            if not turn.stopped and (cuts := self.search(occupancy, turn, tilt / 3)):
+                return Verdict(cuts=cuts)
         safe, suspects = self._decide(occupancy, self.low, turn, tilt)
         if safe:
             return Verdict(0.0, method=spatial.method(turn), residual=ROUND_OFF)
@@ -111,9 +114,9 @@ class Power(Separator):
         rays = self.rays
         changes = _changes(rays.high, found)
         room = _room(changes, occupancy[rays.pairs])
-        chosen: list[int] = []
+        shapes, chosen = np.minimum(_scaled(changes), 10.0), list[int]()
         for position in np.argsort(room)[: (room < tilt - 4 * ROUND_OFF).sum()]:
-            distances = np.abs(changes[chosen] - changes[position]).max(axis=1)
+            distances = np.abs(shapes[chosen] - shapes[position]).max(axis=1)
             if len(chosen) < MOST_CUTS and (distances > 0.03).all():
                 chosen.append(position)
         self._pool = found.take(np.array(chosen, dtype=np.intp)).join(self._pool).take(slice(1000))
@@ -134,6 +137,11 @@ def _room(changes: Floats, weights: Floats) -> Floats:
     return np.where(losses > 1e-200, changes @ weights / np.maximum(losses, 1e-200), np.inf)
 
 
+def _scaled(changes: Floats) -> Floats:
+    """Changes whose largest loss is 1, so that a solver's tolerance is small beside it, within reason."""
+    return changes / np.maximum(-changes.min(axis=-1, keepdims=True), 1e-6)
+
+
 def _cut(rays: Rays, change: Floats, power: float, used: np.ndarray) -> Cut:
     moved = np.flatnonzero(change)
-    return Cut(rays.pairs[moved], change[moved], 1 + 1 / float(power), rays.tight[used])
+    return Cut(rays.pairs[moved], _scaled(change)[moved], 1 + 1 / float(power), rays.tight[used])

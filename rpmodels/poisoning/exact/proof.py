@@ -59,7 +59,5 @@ def _hurting(cuts: Sequence[Cut], occupancy: Floats) -> list[Cut]:
 
 
 def _together(verdicts: list[Verdict]) -> Verdict:
-    method = (
-        " and ".join(dict.fromkeys(verdict.method for verdict in verdicts)) or "the lack of any tight pair"
-    )
+    method = "; ".join(dict.fromkeys(verdict.method for verdict in verdicts)) or "the lack of any tight pair"
     return Verdict(0.0, method=method, residual=max((verdict.residual for verdict in verdicts), default=0.0))

@@ -22,7 +22,7 @@ from rpmodels.poisoning.exact.power import Power
 from rpmodels.poisoning.exact.separator import ROUND_OFF, Cut, Separator, Verdict
 from rpmodels.poisoning.exact.turn import Turn
 
-MARCHED = (0.15, 40.0)
+MARCHED = (0.08, 160.0)
 """The exponents that are covered by proofs at single ones."""
 MILD = (1.25, 5.0)
 """The p at which any solver can check a witness."""
@@ -33,41 +33,40 @@ class Range(Power):
     """Every p from `first` to `last`, except p = 1, which has a separator of its own."""
 
     def stand_ins(self) -> list[Separator]:
-        linear = Linear(self.rays, self.low, self.high)
-        return [linear, *self._ladders] if self.low < MARCHED[0] else [linear, self._ladders[0]]
+        return [Linear(self.rays, self.low, self.high), *self._ladders[: 1 + (self.low < MARCHED[0])]]
 
     def counterexamples(self, occupancy: Floats, turn: Turn) -> list[Cut]:
         first, last = max(1 + 1 / self.high, MILD[0]), min(1 + 1 / max(self.low, 1e-9), MILD[1])
         mild = Power(self.rays, first, last).search(occupancy, turn) if first <= last else []
         return mild or self.search(occupancy, turn)
 
+    def guides(self) -> list[list[Separator]]:
+        return self._ends
+
     @cached_property
     def _ladders(self) -> list[Separator]:
-        return [Ladder.even(self.rays, count) for count in (1, 2, 4)]
+        return [Ladder.even(self.rays, count) for count in (1, 2)]
 
     @cached_property
     def _ends(self) -> list[list[Separator]]:
-        """For each part of the range that is not marched, sufficient conditions. The last one steers."""
-        rays, ends = self.rays, []
+        """Sufficient conditions for each part of the range that is not marched."""
+        rays, ends = self.rays, list[list[Separator]]()
         if self.low < MARCHED[0]:
             edge = min(MARCHED[0], self.high)
-            skewed = [Ladder.skewed(rays, edge, depth) for depth in (1.3, 4.0)]
-            ends.append([Linear(rays, self.low, edge), *skewed, *self._ladders[:2]])
+            skewed = [Ladder.skewed(rays, edge, fall) for fall in (1.3, 2.0, 4.0, 16.0)]
+            ends.append([Linear(rays, self.low, edge), *skewed, Ladder.skewed(rays, edge, 4.0, count=3)])
         if self.high > MARCHED[1]:
             edge = max(MARCHED[1], self.low)
-            skewed = [Ladder.skewed(rays, edge, weight ** (1 / edge)) for weight in (0.005, 0.5, 0.1)]
-            ends.append([Linear(rays, edge, self.high), *skewed])
+            skewed = [Ladder.skewed(rays, edge, weight ** (1 / edge)) for weight in (1e-4, 0.05, 0.6)]
+            ends.append([Linear(rays, edge, self.high), *skewed, self._ladders[0]])
         return ends
 
     def prove(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> Verdict:
         if self.rays.complete and not occupancy[self.rays.pairs[self.rays.falls]].any():
             return Verdict(0.0, method="avoiding every pair that can lose")
         for conditions in self._ends:
-            for condition in conditions:
-                if (verdict := condition.prove(occupancy, turn.part(0.3))).safe:
-                    break
-            else:
-                return verdict
+            if not any(condition.prove(occupancy, turn.part(0.3)).safe for condition in conditions):
+                return Verdict()
         return self._march(occupancy, max(self.low, MARCHED[0]), min(self.high, MARCHED[1]), turn, tilt)
 
     def _march(self, occupancy: Floats, first: float, last: float, turn: Turn, tilt: float) -> Verdict:

@@ -38,8 +38,9 @@ class Section:
     exponent: float
     gain: float
     """The factor on u's positive values. Below 1, a proof shows that the policy has room to spare."""
+    rows: Integers
     columns: Integers
-    """The position of each ray in W."""
+    """The positions in W of the rows and the columns of `matrix`."""
     scale: Floats
     """y in W's units is `scale` times y here."""
 
@@ -58,7 +59,7 @@ class Section:
         price = most * ((scaled[own] / np.maximum(most, 1e-300)) ** exponent).sum(axis=0) ** (1 / exponent)
         shared = ~own & scaled.any(axis=1)
         scale = 1 / np.where(price > 0, price, np.abs(scaled).max(axis=0, initial=0.0))
-        return cls(scaled[shared] * scale, price > 0, exponent, gain, columns, scale)
+        return cls(scaled[shared] * scale, price > 0, exponent, gain, taken[shared], columns, scale)
 
     @property
     def width(self) -> int:

@@ -88,6 +88,10 @@ class Separator(ABC):
         """Separators of stricter conditions that are easier to prove, the easiest first. Their cuts only steer."""
         return []
 
+    def guides(self) -> list[list[Separator]]:
+        """Groups of sufficient conditions, if `prove` needs one condition of each group to hold."""
+        return []
+
 
 class Budgeted(Separator):
     """A separator of one norm, whose cuts have ‖d‖ = 1, and which can therefore price a budget."""

@@ -29,7 +29,7 @@ def pattern_formulation(
     core            of conditions that cannot hold together, one is missed; these also rule out t = 0
     exclusion       sets of conditions that outweigh the allowance are not all missed
     harmful         the weight missed is at most the allowance
-    weight          the objective, in which the allowance is `ALLOWANCE`
+    weight          the objective, in which the allowance counts as the parameter `allowance`
     """
     model = pyo.ConcreteModel(name="convex separation" if thresholds.any() else "sign separation")
     weighty = np.flatnonzero(shares > 0)
@@ -38,6 +38,7 @@ def pattern_formulation(
     big = np.maximum(matrix.max(axis=1) + highest * np.maximum(-thresholds, 0.0), 0.0)
 
     model.conditions = pyo.Set(initialize=weighty.tolist())
+    model.allowance = pyo.Param(initialize=ALLOWANCE)
     model.mix = pyo.Var(range(matrix.shape[1]), bounds=(0, 1))
     model.level = pyo.Var(bounds=(0, highest))
     model.missed = pyo.Var(model.conditions, domain=pyo.Binary, bounds=lambda _, c: (0, int(shares[c] <= 1)))

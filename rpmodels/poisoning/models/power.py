@@ -78,3 +78,18 @@ def power_formulation(
     along = sum(along_chords(i, section.curve(concave[i])) for i in terms)
     model.value = pyo.Objective(expr=pyo.quicksum(model.curve.values()) + along)
     return model
+
+
+def choose_lowest(model: pyo.ConcreteModel) -> None:
+    """Join the boxes of a section into one model, by letting it choose the coordinate that is −1.
+
+    lowest[i]       1 for that coordinate
+    one_lowest      there is one
+    at_bottom[i]    and it is at −1
+    """
+    falling = [i for i, coordinate in model.point.items() if coordinate.lb < 0]
+    model.lowest = pyo.Var(falling, domain=pyo.Binary)
+    model.one_lowest = pyo.Constraint(expr=pyo.quicksum(model.lowest.values()) == 1)
+    model.at_bottom = pyo.Constraint(
+        falling, rule=lambda m, i: m.point[i] <= -1 + (m.point[i].ub + 1) * (1 - m.lowest[i])
+    )
