@@ -13,7 +13,7 @@ from rpmodels.online.sight import Sight
 LARGEST_SEARCH = 3_000_000
 HIGHEST_FLOW_DISCOUNT = 0.999
 """Above this, occupancies span more digits than the solvers' tolerances leave."""
-MOST_BRANCHINGS = 100
+MOST_BRANCHINGS = 400
 
 
 def cheap_bounds(incumbent: Incumbent) -> Equilibrium:
@@ -82,7 +82,7 @@ def ranked_milp(incumbent: Incumbent, informed: Equilibrium) -> None:
     incumbent.stage = incumbent.method = "MILP with ranked attackers"
     tree = _find_start(incumbent, informed)
     open_observations = int((tree.view.sum(tree.root.allowed[..., 0]) > 1).sum())
-    branchings = min(1.5 ** min(open_observations - 19, 20), MOST_BRANCHINGS)
+    branchings = min(1.5 ** min(open_observations - 16, 20), MOST_BRANCHINGS)
     solve_regions(tree, regions(tree, int(branchings)))
 
 

@@ -91,9 +91,11 @@ def _improve(incumbent: Incumbent, games: RestrictedGames, model: Any) -> float:
     backend, unit, bound = incumbent.backend, model.unit.value, math.inf
     session = _session(incumbent, model, proving=True)
     seen: set[bytes] = set()
+    first = incumbent.guarantee
     while not backend.stopped:
         goal = (incumbent.guarantee + incumbent.allowance / 2) / unit
-        solution = backend.solve(session, cutoff=goal, stop_at=goal, tolerance=TOLERANCE, gap=0.0)
+        stop_at = goal if incumbent.guarantee == first else None  # once it is beaten, go for the best
+        solution = backend.solve(session, cutoff=goal, stop_at=stop_at, tolerance=TOLERANCE, gap=0.0)
         incumbent.solver = solution.solver
         bound = min(bound, (solution.bound + TOLERANCE) * unit)
         if solution.x is None or (candidate := _candidate(incumbent, model)).chosen.tobytes() in seen:

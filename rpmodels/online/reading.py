@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -155,7 +156,8 @@ def _offers(mdp: MDP, table: Table | None, weight: float) -> list[Floats]:
     """The replacement of each pair's reward that the attacker likes best, or NaN."""
     if table is None:
         return [np.full(len(mdp.pairs), np.nan)]
-    pair, values = acting(table, mdp).pairs(mdp.pairs), _amounts(table, table.numbers("replacement"))
+    table = replace(table, columns=table.columns | {"reward": table.columns["replacement"]})  # read as such
+    pair, values = acting(table, mdp).pairs(mdp.pairs), _amounts(table, table.rewards())
 
     def step(rows: Integers, _when: str) -> Floats:
         offers = np.full(len(mdp.pairs), np.nan)

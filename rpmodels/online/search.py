@@ -15,6 +15,8 @@ from rpmodels.online.response import Stop, never
 from rpmodels.online.restricted import RestrictedGames
 
 SWEEPS = 4
+NARROW = 0.15
+"""A region is not split further once its gap is this share of the root's."""
 WORK_PER_BATCH = 100_000
 MOST_OPEN_BYTES = 200_000_000
 
@@ -124,9 +126,10 @@ def beam_search(tree: Tree, width: int, stop: Stop = never) -> None:
 
 def regions(tree: Tree, branchings: int) -> Nodes:
     """The open nodes after a few branchings, best bound first. They hold all that may beat the incumbent."""
-    nodes = tree.root
+    nodes, guarantee = tree.root, tree.incumbent.guarantee
+    narrow = guarantee + NARROW * (nodes.bounds[0] - guarantee)
     for _ in range(branchings):
-        if not len(nodes.bounds) or tree.incumbent.done:
+        if nodes.bounds.max(initial=-np.inf) <= narrow or tree.incumbent.done:
             break
         children = tree.bounded(tree.expand(nodes.select([0]), complete=False), 30)
         nodes = Nodes.join([nodes.select(slice(1, None)), children])

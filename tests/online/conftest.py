@@ -11,12 +11,16 @@ CASES = Path(__file__).parent / "cases"
 
 @pytest.fixture
 def case(tmp_path):
-    """Copy a case, with some files written anew."""
+    """Copy a case, with some files written anew or removed."""
 
     def copy(name, **files):
         folder = shutil.copytree(CASES / name, tmp_path / name, dirs_exist_ok=True)
         for file, text in files.items():
-            (folder / f"{file}.csv").write_text(text.replace(";", "\n") + "\n", encoding="utf-8")
+            path = folder / f"{file}.csv"
+            if text is None:
+                path.unlink()
+            else:
+                path.write_text(text.replace(";", "\n") + "\n", encoding="utf-8")
         return folder
 
     return copy

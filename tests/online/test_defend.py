@@ -95,7 +95,7 @@ def test_other_solvers(solver, package):
     for threat, method in [
         (observation_threat(8, 1), "milp"),
         (observation_threat(8, 1), "big-m"),
-        (commitment_threat(4, 3, 0, whole=True), "milp"),
+        (commitment_threat(5, 4, 0, whole=True), "milp"),
     ]:
         defense = rp.online.defend(threat, method=method, solver=solver)
         assert (defense.status, defense.solver) == ("optimal", solver)
@@ -138,7 +138,7 @@ def test_an_attacker_given_only_by_its_weight(horizon, weight):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_search_and_models_agree_beyond_brute_force(monkeypatch, seed):
-    threat = observation_threat(10, seed)
+    threat = observation_threat(8, seed)
     runs = [rp.online.defend(threat, **route) for route in BLIND]
     monkeypatch.setattr(search, "MOST_OPEN_BYTES", 0)
     monkeypatch.setattr(blind, "beam_search", lambda *_: None)

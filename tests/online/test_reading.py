@@ -54,7 +54,7 @@ SENSOR = "state,observation,probability;s,dark,1;x,dark,0.5;x,light,0.5;y,light,
         ),
         (
             {"allowed_rewards": "state,action,replacement;s,a,*"},
-            "allowed_rewards.csv, line 2: the replacement '*'",
+            "allowed_rewards.csv, line 2: the reward '*'",
         ),
         (
             {"attacker_rewards": "state,action,reward;s,a,1;s,a,2"},
@@ -70,7 +70,7 @@ SENSOR = "state,observation,probability;s,dark,1;x,dark,0.5;x,light,0.5;y,light,
         (
             {
                 "transitions": "state,action,next_state,probability,reward;s,a,s,0.5,1;s,a,x,0.5,3;s,b,y,1,0",
-                "rewards": "state,action,reward;s,a,2;s,b,0",
+                "rewards": None,
                 "attacker_rewards": "state,action,reward",
                 "allowed_rewards": "state,action,replacement;s,a,0",
             },
@@ -116,6 +116,15 @@ def test_a_policy_of_observations_is_written_and_read_back(run, case, tmp_path):
     threat = rp.online.read_threat(folder)
     policy = rp.online.read_policy(tmp_path / "out/policy.csv", threat)
     assert rp.online.attack(threat, policy).victim_value == rp.online.defend(threat).guarantee
+
+
+@pytest.mark.parametrize(
+    "text", ["state\taction\treplacement\ns\tb\t-4.5", "state;action;replacement\ns;b;-4,5"]
+)
+def test_replacement_rewards_with_either_decimal_mark(case, text):
+    folder = case("pessimistic_tie")
+    (folder / "allowed_rewards.csv").write_text(text)
+    assert rp.online.defend(rp.online.read_threat(folder)).guarantee == -4.5
 
 
 def test_rows_in_python_equal_the_files(case):

@@ -36,6 +36,7 @@ import pyomo.core as pyo
 from rpmodels.errors import InputError
 from rpmodels.online.brackets import Bracket
 from rpmodels.online.models.common import (
+    ROOM,
     Key,
     at_state,
     choice,
@@ -181,12 +182,14 @@ def _reply(
         reply = replies[index]
         if kind == "action":
             rows["action_offered"][index] = reply <= move.allowed
-        excuse = (move.attacker_high - attacker.lb) * (1 - move.allowed)
+        excuse = max(move.attacker_high - attacker.lb, ROOM) * (1 - move.allowed)
         rows[f"{kind}_optimal"][index] = attacker >= move.attacker + margin * (move.allowed - reply) - excuse
-        rows[f"{kind}_attained"][index] = attacker <= move.attacker + (attacker.ub - move.attacker_low) * (
+        rows[f"{kind}_attained"][index] = attacker <= move.attacker + max(
+            attacker.ub - move.attacker_low, ROOM
+        ) * (1 - reply)
+        rows[f"{kind}_worst"][index] = victim <= move.victim + max(victim.ub - move.victim_low, ROOM) * (
             1 - reply
         )
-        rows[f"{kind}_worst"][index] = victim <= move.victim + (victim.ub - move.victim_low) * (1 - reply)
     for move, rival in permutations(moves, 2) if len(moves) <= MOST_COMPARED and not margin else ():
         if move.attacker_low >= rival.attacker_high or str(move.attacker) == str(rival.attacker):
             implied = replies[*at, rival.label] + move.allowed - 1

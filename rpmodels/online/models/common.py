@@ -23,8 +23,9 @@ from rpmodels.online.brackets import Bracket
 from rpmodels.online.threat import LARGEST_MODEL, Threat
 
 Key = tuple[Any, ...]
-ROOM = 1e-9
-"""Bounds on variables are widened by this, in model units, so that round-off cuts nothing off."""
+ROOM = 1e-2
+"""Bounds and big-M constants are widened by this, in model units. Where one is as small as a solver's
+tolerance, presolve can call a feasible model infeasible."""
 
 
 def require_room(threat: Threat) -> None:

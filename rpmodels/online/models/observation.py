@@ -25,6 +25,7 @@ import pyomo.core as pyo
 
 from rpmodels.online.brackets import SightBrackets, sight_brackets
 from rpmodels.online.models.common import (
+    ROOM,
     Key,
     choice,
     constraints,
@@ -104,7 +105,7 @@ def _observation_attacks(
         rows["ceiling"][at] = value <= sum(most * chosen for _, chosen, most in options)
         for pair, _, _ in options:
             least = float(brackets.intended.low[pair]) / unit
-            excuse = sum((most - least) * chosen for other, chosen, most in options if other != pair)
+            excuse = sum(max(most - least, ROOM) * chosen for other, chosen, most in options if other != pair)
             picked = model.action_value[key(threat, step, *labels[pair])]
             rows["observation_attack"][*at, labels[pair][1]] = value <= picked + excuse
 

@@ -81,7 +81,7 @@ def add_attacker(model: pyo.ConcreteModel, games: RestrictedGames, attacker: lis
             at = key(threat, step, mdp.states[state], threat.view.states[sight.observation[draw]])
             flows = {pair: block.flow[*at, labels[pair][1]] for pair in threat.actions_of[state]}
             leaving[at] = step, state, float(sight.probability[draw]), sum(flows.values())
-            most = float(visits[step][state] * sight.probability[draw]) * (1 + 1e-9)
+            most = float(visits[step][state] * sight.probability[draw]) * 1.001 + 1e-4  # room for round-off
             rows["forced"] |= _forced(model, games, step, draw, at, ranking, flows, most)
             for pair, flow in flows.items():
                 flow.setub(most)
