@@ -54,7 +54,7 @@ class Supervisors:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             run = pickle.load(process.stdout)
-        except (EOFError, OSError):
+        except (EOFError, OSError, ValueError):  # the last if `close` has shut the pipes
             return Run(failure="crash", reason=f"The supervising process {_ending(process.wait())}.")
         self._idle.append(process)
         return run
@@ -64,11 +64,7 @@ class Supervisors:
         with self._lock:
             self._closed = True
         for process in self._all:
-            process.terminate()
-        for process in self._all:
-            process.wait()
-        for process in self._idle:
-            process.communicate()
+            _stop(process)
 
     def _start(self) -> subprocess.Popen[bytes]:
         # Runs side by side must not compete for cores, and a process with threads is not safe to fork.
@@ -83,6 +79,19 @@ class Supervisors:
         )
         self._all.append(process)
         return process
+
+
+def _stop(process: Any) -> None:
+    """A signal that lands just before a blocking read is lost, so close the input and keep signalling."""
+    process.terminate()
+    with suppress(OSError):
+        process.stdin.close()
+    while process.poll() is None:
+        try:
+            process.wait(1.0)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+    process.stdout.close()
 
 
 _on_this_host = Supervisors()

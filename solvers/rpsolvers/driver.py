@@ -102,16 +102,17 @@ class Driver:
             usual = FRAGILE_TOLERANCE if problem.integer is None else INTEGER_TOLERANCE
             tolerance = max(options.tolerance or usual, FRAGILE_TOLERANCE)
             conditioned, native = conditioned.widened(2 * tolerance), replace(native, tolerance=tolerance)
-        answer = self._run(
-            conditioned.problem, kept, native, None if start is None else start / conditioned.units
-        )
-        if answer.outcome is Outcome.NO_OPTIMUM:
-            answer = self._infeasible_or_unbounded(conditioned, native)
-        solution = judge(problem, _in_caller_units(answer, conditioned), options)
-        if solution.status is Status.UNKNOWN and answer.outcome is not Outcome.STOPPED:
-            reason = answer.detail if answer.outcome is Outcome.FAILED else "its answer violates the model"
-            raise self._failure(problem, reason, conditioned)
-        return solution
+        start = None if start is None else start / conditioned.units
+        careful = replace(native, native={**self._adapter.careful, **native.native})
+        for attempt, warm in ((native, kept), (careful, None)):
+            answer = self._run(conditioned.problem, warm, attempt, start)
+            if answer.outcome is Outcome.NO_OPTIMUM:
+                answer = self._infeasible_or_unbounded(conditioned, attempt)
+            solution = judge(problem, _in_caller_units(answer, conditioned), options)
+            if solution.status is not Status.UNKNOWN or answer.outcome is Outcome.STOPPED:
+                return solution
+        reason = answer.detail if answer.outcome is Outcome.FAILED else "its answer violates the model"
+        raise self._failure(problem, reason, conditioned)
 
     def _infeasible_or_unbounded(self, conditioned: Conditioned, options: Options) -> Answer:
         """Solvers confuse the two. Unbounded takes a feasible point and an improving ray."""

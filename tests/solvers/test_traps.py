@@ -12,7 +12,8 @@ from rpsolvers.adapters.base import Answer, Outcome
 from rpsolvers.adapters.highs import Highs
 from rpsolvers.interrupts import Interrupt
 from rpsolvers.propagation import implied_bounds
-from tests.solvers.cases import CLASSES, INF, furniture, named, on, packing, problem
+from rpsolvers.registry import adapter_class
+from tests.solvers.cases import CLASSES, INF, furniture, knapsack, named, on, packing, problem
 
 
 def variants(given, solver):
@@ -128,6 +129,20 @@ def test_highs_time_limit_does_not_accumulate():
 def test_the_thread_count_may_change(solver):
     for threads in (1, 2, None, 1):
         assert rs.solve(furniture(), solver, Options(threads=threads)).status is Status.OPTIMAL
+
+
+@on("MILP")
+def test_a_wrong_integer_answer_gets_a_careful_second_try(solver, monkeypatch):
+    adapter, (given, best) = adapter_class(solver), knapsack(0)
+    honest = adapter.run
+
+    def sloppy(self, problem, options, start):
+        return (
+            honest(self, problem, options, start) if options.native else Answer(Outcome.SOLVED, np.ones(12))
+        )
+
+    monkeypatch.setattr(adapter, "run", sloppy)
+    assert rs.solve(given, solver).objective == approx(best)
 
 
 def test_highs_solves_a_qp_with_small_values():

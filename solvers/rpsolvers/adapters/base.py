@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class Adapter(ABC):
     """
 
     classes: ClassVar[tuple[str, ...]]
-    smallest_coefficient: ClassVar[float] = 1e-9
+    smallest_coefficient: ClassVar[float] = 1e-9  # the solver drops this and less
+    careful: ClassVar[Mapping[str, Any]] = {}  # native options for a second try after a wrong answer
 
     def __init__(self, interrupt: Interrupt) -> None:
         self.interrupt = interrupt

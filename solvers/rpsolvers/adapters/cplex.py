@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 import cplex
 import numpy as np
@@ -34,6 +34,7 @@ FREE_LICENCE = "1000 rows and columns"
 
 class Cplex(Adapter):
     classes = ("LP", "MILP", "QP", "MIQP")
+    careful: ClassVar = {"preprocessing.presolve": 0, "emphasis.numerical": 1}
     smallest_coefficient = 1e-13
 
     def __init__(self, interrupt: Interrupt) -> None:

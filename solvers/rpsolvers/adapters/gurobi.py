@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 import gurobipy
 import numpy as np
@@ -49,6 +49,7 @@ class Gurobi(Adapter):
     """Gurobi has no ranged rows, so a row with two different sides gets a twin for its upper side."""
 
     classes = ("LP", "MILP", "QP", "MIQP")
+    careful: ClassVar = {"Presolve": 0, "NumericFocus": 2}
     smallest_coefficient = 1e-13
 
     def version(self) -> str:

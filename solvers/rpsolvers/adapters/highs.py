@@ -7,7 +7,7 @@ import threading
 import weakref
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import highspy
 import numpy as np
@@ -56,6 +56,7 @@ _scheduler = threading.local()
 
 class Highs(Adapter):
     classes = ("LP", "MILP", "QP")
+    careful: ClassVar = {"presolve": "off"}
 
     def __init__(self, interrupt: Interrupt) -> None:
         super().__init__(interrupt)

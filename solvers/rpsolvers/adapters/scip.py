@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from contextlib import redirect_stdout
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyscipopt
@@ -33,6 +33,7 @@ POLLED_EVENTS = [_Event.PRESOLVEROUND, _Event.LPEVENT, _Event.NODEFOCUSED, _Even
 
 class Scip(Adapter):
     classes = ("LP", "MILP", "QP", "MIQP")
+    careful: ClassVar = {"presolving/maxrounds": 0, "lp/scaling": 2}
 
     def version(self) -> str:
         model = pyscipopt.Model(createscip=False)
