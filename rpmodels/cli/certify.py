@@ -13,7 +13,7 @@ from rpmodels.cli.threat import threat_options
 @threat_options
 @with_instance
 @with_solver
-@with_output()
+@with_output(plot=True)
 def command(instance: Instance, policy: Path, solving: dict[str, Any], output: Output, **threat: Any) -> None:
     """Prove a policy safe on poisoned rewards, or find true rewards that defeat it.
 

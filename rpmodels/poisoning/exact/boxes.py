@@ -210,7 +210,7 @@ def _solve_normal(equations: Floats, weights: Floats, right: Floats) -> Floats:
     normal = (weights[:, :width] @ products.T).reshape(-1, count, count)
     normal[:, diagonal, diagonal] = normal[:, diagonal, diagonal] * (1 + 1e-11) + weights[:, width:] + 1e-200
     try:
-        return np.linalg.solve(normal, right[..., None])[..., 0]
+        return np.asarray(np.linalg.solve(normal, right[..., None])[..., 0], np.float64)
     except np.linalg.LinAlgError:
         return np.zeros(right.shape)
 

@@ -1,6 +1,6 @@
 """Local search for a w that hurts an occupancy under some p of a range, from many starts at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Population(NamedTuple):
     exponents: Floats
     """r = 1/(p − 1)."""
 
-    def take(self, which: np.ndarray) -> "Population":
+    def take(self, which: Any) -> "Population":
         return Population(self.mixes[which], self.exponents[which])
 
     def join(self, other: "Population") -> "Population":

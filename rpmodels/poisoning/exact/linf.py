@@ -21,7 +21,9 @@ class LInfinity(Patterns, Budgeted):
 
     def __init__(self, rays: Rays) -> None:
         rows = np.arange(len(rays.pairs))
-        super().__init__(rays, rows, np.zeros(len(rows)), np.full(len(rows), 2.0), rays.known.trusted - 1.0)
+        super().__init__(
+            rays, rows, np.zeros(len(rows)), np.full(len(rows), 2.0), np.where(rays.known.trusted, 0.0, -1.0)
+        )
 
     def estimate(self, occupancy: Floats, turn: Turn, level: float) -> Verdict:
         if cuts := self._from_rays(occupancy, level):
@@ -36,7 +38,7 @@ class LInfinity(Patterns, Budgeted):
         return sparse_cut(change, math.inf, used)
 
     def _ray_scales(self, weights: Floats) -> Floats:
-        return ((self.rays.low > 0) | (self.rays.high < 0)).any(axis=0)[None].astype(np.float64)
+        return np.atleast_2d(((self.rays.low > 0) | (self.rays.high < 0)).any(axis=0)).astype(np.float64)
 
     def whole(self) -> Conditions:
         """A ray that is 0 on every untrusted pair changes nothing, and is left out."""

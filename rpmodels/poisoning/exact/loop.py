@@ -29,6 +29,7 @@ from rpmodels.solving import Backend
 
 FINEST_GAP = 1e-7
 LARGEST_TILT = 0.5
+LARGEST_NUDGE = 2e-6
 BRIEFLY = 10.0
 FEW_RAYS = 20
 """Up to this many tight pairs, a finite loop runs to its end even if the gap is met before."""
@@ -71,6 +72,11 @@ class Loop:
         except KeyboardInterrupt:
             self.turn.backend.interrupted = True
         return self.standing.outcome()
+
+    @property
+    def cuts(self) -> list[Cut]:
+        """The confirmed cuts so far, on which the upper bound rests."""
+        return [cut for cut in self._outer.cuts if cut.confirmed]
 
     @property
     def finished(self) -> bool:
@@ -132,9 +138,9 @@ class Loop:
             if not cuts:
                 return
             if not self._learn(master, cuts) and not master.add(_dust_bans(point, cuts)):
-                if master.tilt > 1e-5:
+                if master.tilt > LARGEST_NUDGE:
                     return
-                master = Master(self.threat, self._region, max(100 * master.tilt, 1e-9), master.cuts)
+                master = self._nudged(master)
 
     def _approach(self) -> None:
         """Try the gap briefly, then prove a wider one to fall back on, then try the gap in earnest."""
@@ -220,7 +226,13 @@ class Loop:
             if not master.add(
                 cut for cut in verdict.cuts if cut.loss(proposal.occupancy) > proposal.exposure
             ):
-                return
+                if master.tilt > LARGEST_NUDGE or verdict.exposure > proposal.exposure + DUST:
+                    return
+                master = self._nudged(master)
+
+    def _nudged(self, master: Master) -> Master:
+        """The master with a slight tilt more, for a policy that only round-off keeps from being safe."""
+        return Master(self.threat, self._region, max(100 * master.tilt, 1e-9), master.cuts)
 
     def _estimate(self, point: Point, turn: Turn) -> list[Cut]:
         cuts: list[Cut] = []

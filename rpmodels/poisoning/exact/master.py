@@ -93,7 +93,7 @@ class Master:
 
     def add(self, cuts: Iterable[Cut]) -> int:
         """Add the cuts that are new, and count them. One with no gain in it bans its pairs outright."""
-        rows, bans = [], []
+        rows, bans = list[Cut](), list[Cut]()
         for cut in cuts:
             key = hash((cut.pairs.tobytes(), cut.change.round(13).tobytes()))
             if key not in self._seen and (cut.change < 0).any():

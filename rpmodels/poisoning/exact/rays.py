@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from rpmodels.mdp.arrays import EPSILON, Floats, Integers
+from rpmodels.mdp.arrays import EPSILON, Floats, Integers, Mask
 from rpmodels.mdp.linear import blocks
 from rpmodels.poisoning.knowledge import Knowledge
 
@@ -44,9 +44,9 @@ class Rays:
         return self._enclosure[1]
 
     @cached_property
-    def falls(self) -> np.ndarray:
+    def falls(self) -> Mask:
         """The rows on which a member of K can be negative."""
-        return (self.low < 0).any(axis=1)
+        return self.low.min(axis=1, initial=0.0) < 0
 
     @cached_property
     def _enclosure(self) -> tuple[Floats, Floats]:

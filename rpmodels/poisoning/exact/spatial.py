@@ -104,10 +104,14 @@ def knots(section: Section, lower: Floats, upper: Floats, chords: int = CHORDS) 
     lengths = (concave[1] - concave[0]) * section.counted
     counts = np.ceil(lengths / max(lengths.sum() / chords, 1e-3)).astype(np.intp)
     spaced = [
-        np.append(np.linspace(*concave[:, i], count + 1)[1:-1], np.linspace(*convex[:, i], TANGENTS)[1:-1])
+        np.append(_inside(concave[:, i], count + 1), _inside(convex[:, i], TANGENTS))
         for i, count in enumerate(counts)
     ]
     return [signed_power(each, 1 / power) for each in spaced]
+
+
+def _inside(ends: Floats, count: int) -> Floats:
+    return np.linspace(ends[0], ends[1], count)[1:-1]
 
 
 def _harmful(section: Section, relaxed: Floats, tilt: float) -> Floats | None:

@@ -1,0 +1,157 @@
+"""The pieces that a proof of safety rests on."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import rpmodels as rp
+import rpsolvers
+from rpmodels.poisoning.exact import builders, spatial
+from rpmodels.poisoning.exact.boxes import Boxes, Relaxation
+from rpmodels.poisoning.exact.convex import Ladder
+from rpmodels.poisoning.exact.linear import Linear
+from rpmodels.poisoning.exact.ranges import Range
+from rpmodels.poisoning.exact.rays import Rays
+from rpmodels.poisoning.exact.section import Section
+from rpmodels.poisoning.exact.turn import Turn
+from rpmodels.poisoning.threat import Threat
+from rpmodels.solving import Backend
+from tests.oracle import exact
+from tests.poisoning.cases import case, paper_instance
+from tests.poisoning.exact.common import instances, poisoned_paper
+
+
+def rays_of(mdp):
+    return Rays(Threat.of(mdp, 3).knowledge)
+
+
+def rational_rays(rays):
+    """G by Gauss-Jordan elimination in exact arithmetic."""
+    flow, chosen = rays.known.mdp.flow, rays.known.target.chosen
+    moves = np.vectorize(Fraction)(flow.moves.toarray())
+    matrix = np.eye(len(chosen), dtype=int)[flow.pairs.state] - moves
+    table = np.hstack([matrix[chosen].T, -matrix[rays.tight].T])
+    for row in range(len(table)):
+        pivot = table[row] / table[row, row]
+        table = table - np.outer(table[:, row], pivot)
+        table[row] = pivot
+    return table[:, len(chosen) :]
+
+
+def test_the_rays_enclose_exact_arithmetic_tightly():
+    for instance in instances(28, lambda each: each.mdp.trusted is None):
+        rays = rays_of(instance.mdp)
+        low, high, true = rays.low[rays.count :], rays.high[rays.count :], rational_rays(rays)
+        assert (low <= true).all()
+        assert (true <= high).all()
+        assert (high - low).max() < 1e-11
+
+
+def test_actions_that_move_alike_leave_exact_zeros():
+    for instance in instances(5, lambda each: each.shape == "action-independent"):
+        rays = rays_of(instance.mdp)
+        assert (np.count_nonzero(rays.low, axis=0) <= 2).all()
+        assert np.array_equal(rays.low == 0, rays.high == 0)
+
+
+def random_section(seed, power, gain=1.0):
+    random = np.random.default_rng(seed)
+    matrix = np.vstack([np.eye(3), random.normal(size=(4, 3))])
+    return Section.of(matrix, random.random(7) * [seed % 2, 1, 1, 1, 1, 1, 1], power, gain), random
+
+
+@pytest.mark.parametrize("power", [0.1, 0.5, 1, 2, 12])
+def test_no_harmful_point_is_ever_cut_from_a_box(power):
+    checked = 0
+    for seed in range(12):
+        section, random = random_section(seed, power, gain=(1.0, 0.7)[seed % 3 == 0])
+        if not section.width:
+            continue
+        points = section.points(random.random((400, section.width)) ** 4)
+        points = points[section.harmful(points, -1e-6)]
+        points /= -points.min(axis=1, keepdims=True)
+        reach = 10.0 ** random.uniform(-6, 0, (2, *points.shape)) * (random.random((2, *points.shape)) < 0.9)
+        lower = np.maximum(
+            points - reach[0] - 1e-15, np.where(np.arange(points.shape[1]) < section.width, 0, -2)
+        )
+        left, alive = Relaxation(section).examine(Boxes.between(lower, points + reach[1] + 1e-15, section))
+        assert len(alive) == len(points)
+        assert (left.lower <= points + 1e-14 * np.abs(points).max(initial=1)).all()
+        assert (points <= left.upper + 1e-14 * np.abs(points).max(initial=1)).all()
+        checked += len(points)
+    assert checked > 200
+
+
+@pytest.mark.parametrize("solver", ["auto", "highs"])
+@pytest.mark.parametrize("p", [1.3, 1.5, 3, 5])
+def test_the_search_over_boxes_finds_the_edge_of_safety(p, solver):
+    """With no local search to help: price the rays until a grid just calls it safe, then a little either way."""
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        matrix, weights = np.vstack([np.eye(3), random.normal(size=(4, 3))]), 0.1 + random.random(7)
+        changes = exact.power_changes(matrix, p)
+        edge = (-(changes[:, 3:] @ weights[3:]) / (changes[:, :3] @ weights[:3])).max()
+        for factor in (0.999, 1.03) if edge > 0 else ():
+            priced = np.append(weights[:3] * edge * factor, weights[3:])
+            finding = spatial.decide(Section.of(matrix, priced, 1 / (p - 1)), Turn(Backend(solver)), 0.0)
+            assert finding.safe == (finding.points is None) == (factor > 1)
+
+
+def test_a_range_is_not_proved_from_its_ends():
+    mdp = case(9).attack(2).poisoned
+    policy = rp.defend(mdp, "1.2,5").policy
+    assert rp.certify(mdp, policy, 2).safe is False
+    verdict = Range(rays_of(mdp), 1.2, 5).prove(rp.occupancy(mdp, policy), Turn(Backend()))
+    assert not verdict.safe
+    assert all(1.2 < cut.p < 5 for cut in verdict.cuts)
+
+
+def test_any_closes_where_the_convex_condition_is_far_off():
+    mdp = case(8).attack(2).poisoned
+    defense = rp.defend(mdp, "any")
+    assert defense.status == "optimal"
+    assert defense.guarantee > rp.defend(mdp, "convex").upper_bound + 0.05
+    for p in ("any", 1, 1.01, 1.3, 2, 2.1, 5, 15):
+        assert rp.certify(mdp, defense.policy, p).safe
+
+
+def test_sufficient_conditions_hold_only_for_safe_policies():
+    held = 0
+    for instance in instances(10, lambda each: each.rays.shape[1] in (2, 3) and each.rows):
+        rays, random = rays_of(instance.mdp), np.random.default_rng(0)
+        grids = {p: exact.power_changes(instance.rays, p, 18) for p in (1.25, 1.5, 3, 9)}
+        conditions = [
+            (Linear(rays, 0.125, 4), (1.25, 1.5, 3, 9)),
+            (Linear(rays, 2, 2), (1.5,)),
+            (Ladder.even(rays, 2), (1.25, 1.5, 3, 9)),
+            (Ladder.skewed(rays, 0.5, 3.0), (3, 9)),
+            (Ladder.skewed(rays, 2, 0.6), (1.25, 1.5)),
+        ]
+        for _ in range(12):
+            visits = random.random(len(instance.rays)) * np.where(rays.known.target.mask, random.random(), 1)
+            for condition, covered in conditions:
+                if condition.prove(visits, Turn(Backend())).safe:
+                    held += 1
+                    assert all((grids[p] @ visits).min() >= -1e-10 for p in covered)
+    assert held > 50
+
+
+def test_the_public_models_tell_a_defense_from_the_target():
+    mdp, (_, target) = poisoned_paper("chain"), paper_instance("chain")
+    for p, build in [("inf", builders.sign_model), ("convex", builders.convex_model)]:
+        safe, unsafe = build(mdp, rp.defend(mdp, p).policy), build(mdp, target)
+        assert rpsolvers.solve(safe).bound >= safe.allowance * (1 - 1e-9)
+        assert rpsolvers.solve(unsafe).objective < 0.99 * unsafe.allowance
+        assert unsafe.ray[0] == rp.defend(mdp, p).summary()["suspect_pairs"][0]
+    for p in (1.5, 3):
+        roomy = rp.defend(poisoned_paper("navigation"), "convex").policy
+        assert rpsolvers.solve(builders.power_model(poisoned_paper("navigation"), roomy, p)).bound > 0
+        assert rpsolvers.solve(builders.power_model(mdp, target, p)).objective < 0
+
+
+@pytest.mark.parametrize("p", [1, 1000, math.inf])
+def test_the_power_model_refuses_a_p_that_it_cannot_hold(p):
+    with pytest.raises(rp.InputError, match="needs a p from"):
+        builders.power_model(poisoned_paper("chain"), paper_instance("chain")[1], p)
