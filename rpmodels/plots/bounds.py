@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +26,13 @@ def draw_bounds(axes: Axes, history: Sequence[Bounds], unit: str = "score") -> N
         ("guarantee", guarantee, GREEN, "-"),
     ]:
         last = "none" if np.isnan(values[-1]) else f"{values[-1]:.5g}"
-        look = {"color": colour, "linestyle": dashes, "marker": "o", "markersize": 4, "markevery": [-1]}
+        look: dict[str, Any] = {
+            "color": colour,
+            "linestyle": dashes,
+            "marker": "o",
+            "markersize": 4,
+            "markevery": [-1],
+        }
         axes.step(seconds, values, where="post", label=f"{name}: {last}", **look)
     tidy(axes, xlabel="seconds", ylabel=unit)
     axes.set_xlim(left=0)

@@ -159,7 +159,11 @@ def table2(tables: Tables) -> Figure:
     for side, look in zip(("defense", "attack"), LOOKS, strict=False):
         errors = table[f"{side}_standard_error"].fillna(0)
         axes.errorbar(table["states"], table[f"{side}_seconds"], errors, label=f"{side}, here", **look)
-        printed = {"linestyle": "--", "markerfacecolor": "white", "label": f"{side}, on the paper's machine"}
+        printed: dict[str, Any] = {
+            "linestyle": "--",
+            "markerfacecolor": "white",
+            "label": f"{side}, on the paper's machine",
+        }
         axes.plot(table["states"], table[f"paper_{side}_seconds"], **printed, **look)
     tidy(axes, xlabel="states", ylabel="seconds", yscale="log")
     axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())

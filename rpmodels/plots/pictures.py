@@ -29,8 +29,8 @@ DRAWN_BY = {
 """The module here that draws each kind of result. Names spare importing every kind in order to draw one."""
 
 
-def check_picture(path: str | Path | None) -> None:
-    """Refuse, before any work is done, a picture that could not be drawn or saved."""
+def check_picture(path: str | Path | None, coming: str | Path | None = None) -> None:
+    """Refuse early a picture that could not be drawn or saved. The folder `coming` will exist by then."""
     if not find_spec("matplotlib"):
         raise InputError("Pictures need matplotlib. Install it with: pip install matplotlib")
     if path is None:
@@ -40,6 +40,8 @@ def check_picture(path: str | Path | None) -> None:
         raise InputError(f"A picture's name ends in .png, .svg or .pdf, and {path} does not.")
     if path.is_dir():
         raise InputError(f"Cannot write the picture {path}: it is a folder.")
+    if coming is not None and path.parent.resolve() == Path(coming).resolve():
+        return
     if not path.parent.is_dir():
         raise InputError(f"Cannot write the picture {path}: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK | os.X_OK):

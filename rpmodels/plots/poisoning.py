@@ -15,7 +15,7 @@ from rpmodels.mdp.policy import Policy
 from rpmodels.plots.bounds import draw_bounds
 from rpmodels.plots.policies import Panel, draw_policies
 from rpmodels.plots.rewards import draw_gaps, draw_rewards
-from rpmodels.plots.style import INK, ROLES, WALL, new_figure, say, tidy
+from rpmodels.plots.style import INK, ROLES, WALL, beside, new_figure, say, stacked, tidy
 from rpmodels.poisoning.attack.result import Attack
 from rpmodels.poisoning.certify import Certificate
 from rpmodels.poisoning.defense import Defense
@@ -37,11 +37,11 @@ def draw(result: Run | Attack | Defense | Certificate) -> Figure:
 
 def _run(run: Run) -> Figure:
     """Above, the three policies. Below, the attack, the true scores and, after an exact run, the bounds."""
-    figure = new_figure(11, 8, run.title)
-    above, below = figure.subfigures(2, 1, height_ratios=[1.15, 1], hspace=0.04)
+    history = run.defense.history if run.defense else ()
+    figure = new_figure(13 if len(history) > 1 else 11, 8, run.title)
+    above, below = stacked(figure)
     mdp = run.attack.mdp
     draw_policies(above, mdp, [_scored(role, run.policies.get(role), mdp) for role in TITLES], "true reward")
-    history = run.defense.history if run.defense else ()
     row = below.subplots(1, 2 + (len(history) > 1))
     _draw_attack(row[0], run.attack)
     _draw_scores(row[1], run)
@@ -52,7 +52,7 @@ def _run(run: Run) -> Figure:
 
 def _attack(attack: Attack) -> Figure:
     figure = new_figure(12, 4.8, f"{attack.title}, with ε = {attack.epsilon:g}")
-    left, right = figure.subfigures(1, 2, width_ratios=[1, 1.75], wspace=0.03)
+    left, right = beside(figure, 1.75)
     _draw_attack(left.subplots(), attack)
     policies = {"optimal": plan(attack.mdp).policy, "target": attack.target}
     panels = [_scored(role, policy, attack.mdp) for role, policy in policies.items()]
@@ -63,13 +63,14 @@ def _attack(attack: Attack) -> Figure:
 def _defense(defense: Defense) -> Figure:
     """The defender has only the observed rewards, so no true score is shown."""
     known, exact = defense.threat.knowledge, len(defense.history) > 1
-    figure = new_figure(*((10, 8) if exact else (12, 4.8)), f"{defense.title}: {defense.status}")
+    width, height = (10, 8) if exact else (12, 4.8)
+    figure = new_figure(width, height, f"{defense.title}: {defense.status}")
     if exact:
-        policies, rest = figure.subfigures(2, 1, height_ratios=[1.15, 1], hspace=0.04)
+        policies, rest = stacked(figure)
         gaps, bounds = rest.subplots(1, 2)
         draw_bounds(bounds, defense.history)
     else:
-        rest, policies = figure.subfigures(1, 2, width_ratios=[1, 1.75], wspace=0.03)
+        rest, policies = beside(figure, 1.75)
         gaps = rest.subplots()
     draw_gaps(gaps, known)
     panels = [
@@ -86,7 +87,7 @@ def _certificate(certificate: Certificate) -> Figure:
     """The policy, beside the true rewards that defeat it, or else the tight pairs that it is safe against."""
     known = certificate.threat.knowledge
     figure = new_figure(10, 4.8, certificate.title)
-    left, right = figure.subfigures(1, 2, wspace=0.03)
+    left, right = beside(figure, 1)
     axes = left.subplots()
     if certificate.witness is None:
         draw_gaps(axes, known)

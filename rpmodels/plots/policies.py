@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def draw_policies(
         bar = figure.colorbar(shading, ax=row, label=f"{rewards} earned in the cell", shrink=0.8, pad=0.02)
         if np.ptp(earned):
             bar.ax.set_ylim(earned.min(), earned.max())
-    figure.supxlabel(how_to_read(mdp), fontsize=9, color=WALL)
+    figure.supxlabel(fill(how_to_read(mdp), 62 * len(panels)), fontsize=9, color=WALL)
 
 
 def how_to_read(mdp: MDP) -> str:
@@ -109,7 +110,8 @@ def _draw_arrows(axes: Axes, mdp: MDP, points: Floats, probabilities: Floats, ce
     boldness = np.sqrt(np.clip(use[taken] / (np.quantile(use[taken], 0.8) or use.max()), 0, 1))
     colours = np.column_stack([np.zeros((len(taken), 3)), 0.2 + 0.8 * boldness])
     sizes = np.sqrt(probabilities[taken])
-    axes.scatter(*origins[~moving].T, s=(55 * cell * sizes[~moving]) ** 2, c=colours[~moving], linewidths=0)
+    across, down = origins[~moving].T
+    axes.scatter(across, down, s=(55 * cell * sizes[~moving]) ** 2, c=colours[~moving], linewidths=0)
     if moving.any():
         alone = (
             probabilities[taken][moving] > 0.9

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,16 @@ def new_figure(width: float, height: float, title: str) -> Figure:
     return figure
 
 
+def stacked(figure: Figure) -> Any:
+    """An upper part for the policies, and a lower one."""
+    return figure.subfigures(2, 1, height_ratios=[1.15, 1], hspace=0.04)
+
+
+def beside(figure: Figure, ratio: float) -> Any:
+    """A left part, and a right one that is `ratio` times as wide."""
+    return figure.subfigures(1, 2, width_ratios=[1, ratio], wspace=0.03)
+
+
 def tidy(axes: Axes, **settings: Any) -> None:
     """Apply `settings`. The number of ticks is fixed, or their labels could outgrow the room laid out for them."""
     if isinstance(locator := axes.yaxis.get_major_locator(), MaxNLocator):
@@ -51,7 +62,7 @@ def short(label: str) -> str:
 
 def label_ticks(axis: Axis, labels: Sequence[str], most: int, **text: Any) -> None:
     """Put labels at 0, 1, ...: all of them, or evenly spaced ones if there are more than `most`."""
-    places = np.arange(0, len(labels), -(-len(labels) // most))
+    places = range(0, len(labels), math.ceil(len(labels) / most))
     axis.set_ticks(places, [short(labels[place]) for place in places], fontsize=9, **PLAIN, **text)
 
 

@@ -74,7 +74,7 @@ def _draw_curve(
     places = np.arange(len(values))
     axes.plot(places, means, **look)
     axes.vlines(places, means - errors, means + errors, color=look["color"])
-    hollow = look | {"label": None, "linestyle": "", "markerfacecolor": "white"}
+    hollow: dict[str, Any] = look | {"label": None, "linestyle": "", "markerfacecolor": "white"}
     axes.plot(places[outside], means[outside], **hollow)
 
 

@@ -85,7 +85,7 @@ def test_an_exact_run_shows_its_bounds():
 def test_a_thousand_states_need_few_labels(example):
     figure = rp.attack(*example, margin="q").plot()
     assert_fits(figure)
-    assert len([text for text in figure.findobj(Text) if text.get_text()]) < 100
+    assert len([text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]) < 100
 
 
 def test_actions_that_states_do_not_share_go_by_their_place():
@@ -114,7 +114,7 @@ def all_trusted():
         (lambda: rp.run(bandit([0.0]), "worst"), "changes 0 of 1"),
         (lambda: rp.solve(replace(rp.examples.gridworld().mdp, horizon=3)), "at step 0"),
         (lambda: rp.solve(case(3).mdp), "Optimal policy"),
-        (lambda: rp.certify(poisoned("chain"), rp.examples.chain().target, 2), "witness's reward"),
+        (lambda: rp.certify(poisoned("gridworld"), rp.examples.gridworld().target, 2), "witness's reward"),
         (lambda: rp.online.defend(rp.online.read_threat(DATA / "maze")), "Defended policy"),
         (lambda: rp.online.defend(rp.online.build_threat(rp.examples.chain().mdp)), "Proved bounds"),
     ],

@@ -42,6 +42,12 @@ def test_unusable_paths_are_refused(tmp_path, name, cause):
         check_picture(tmp_path / name)
 
 
+def test_a_picture_may_go_into_the_folder_that_is_about_to_be_written(tmp_path):
+    check_picture(tmp_path / "out" / "a.png", coming=tmp_path / "out")
+    with pytest.raises(rp.InputError, match="no folder"):
+        check_picture(tmp_path / "other" / "a.png", coming=tmp_path / "out")
+
+
 def test_without_matplotlib_the_command_stops_before_it_works(monkeypatch, tmp_path):
     monkeypatch.setattr(pictures, "find_spec", lambda name: None)
     flags = ["--plot", str(tmp_path / "a.png"), "--out", str(tmp_path / "out")]
