@@ -161,7 +161,7 @@ class Comparison(Result):
             )
         if helped := (named["other_solvers"] != "").sum():
             notes.append(
-                f"In {helped} runs, a licence-free solver also took part, to prove or repair the answer. "
+                f"In {helped} of the runs, a licence-free solver helped to prove or repair the answer. "
                 "Its time is included; see the column other_solvers."
             )
         return notes
