@@ -38,7 +38,7 @@ class Game:
         """The attacker's cost of each pair that the victim may pick, after the action attack."""
         actions = self.threat.at(step).actions
         returns = self.threat.returns(step, self.costs(step), later)
-        return returns.take(actions.best(returns), axis=-1) if actions.active else returns
+        return actions.least(returns) if self.sign else returns.take(actions.best(returns), axis=-1)
 
     def backup(self, step: int, later: Floats) -> tuple[Integers, Floats]:
         """The victim's pair in each state, and the attacker's cost of each state."""

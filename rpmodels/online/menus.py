@@ -108,11 +108,16 @@ class Menus:
     def reduce(self, extreme: np.ufunc, values: Floats) -> Floats:
         """Each row's `np.minimum` or `np.maximum` of `values`, which has the items on its first axis."""
         if self._rectangular:
-            return extreme.reduce(values[self._blocks[0][1].T])
-        result = values[self.first]
-        for rows, table, _ in self._blocks:
-            result[rows] = extreme.reduce(values[table.T])
+            return extreme.reduce(values.take(self._columns[0][1], axis=0))
+        result = values.take(self.first, axis=0)
+        for rows, table in self._columns:
+            result[rows] = extreme.reduce(values.take(table, axis=0))
         return result
+
+    @cached_property
+    def _columns(self) -> list[tuple[Integers, Integers]]:
+        """The blocks transposed, which is how NumPy reduces them fastest."""
+        return [(rows, np.ascontiguousarray(table.T)) for rows, table, _ in self._blocks]
 
     def route(self, weights: Floats, values: Floats, extremes: Floats) -> Floats:
         """Pass each row's weight on to the items whose value is the row's extreme, in equal shares."""

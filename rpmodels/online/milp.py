@@ -91,18 +91,25 @@ def _improve(incumbent: Incumbent, games: RestrictedGames, model: Any) -> float:
     backend, unit, bound = incumbent.backend, model.unit.value, math.inf
     session = _session(incumbent, model, proving=True)
     seen: set[bytes] = set()
-    first = incumbent.guarantee
+    hasty = True  # stop at the first solution, until one beats the incumbent or gains only by tolerances
     while not backend.stopped:
         goal = (incumbent.guarantee + incumbent.allowance / 2) / unit
-        stop_at = goal if incumbent.guarantee == first else None  # once it is beaten, go for the best
-        solution = backend.solve(session, cutoff=goal, stop_at=stop_at, tolerance=TOLERANCE, gap=0.0)
+        solution = backend.solve(
+            session, cutoff=goal, stop_at=goal if hasty else None, tolerance=TOLERANCE, gap=0.0
+        )
         incumbent.solver = solution.solver
         bound = min(bound, (solution.bound + TOLERANCE) * unit)
-        if solution.x is None or (candidate := _candidate(incumbent, model)).chosen.tobytes() in seen:
+        if solution.x is None:
             break
-        seen.add(candidate.chosen.tobytes())
+        candidate = _candidate(incumbent, model)
+        repeated = candidate.chosen.tobytes() in seen
+        if repeated and not hasty:
+            break
+        hasty &= not repeated and candidate.guarantee <= incumbent.guarantee
         incumbent.keep(candidate)
-        _add_attacker_of(model, games, candidate)
+        if not repeated:
+            seen.add(candidate.chosen.tobytes())
+            _add_attacker_of(model, games, candidate)
     return bound
 
 

@@ -180,7 +180,7 @@ def main(quick: bool = False):
         closing(
             f"lies, {states} states", [observation_threat(states, seed) for seed in seeds], limit, **options
         )
-    for states, horizon, whole in [(4, 3, False)] if quick else [(10, 5, False), (10, 5, True)]:
+    for states, horizon, whole in [(4, 3, False)] if quick else [(10, 6, False), (15, 6, True)]:
         name = f"commitment, {states} states, horizon {horizon}{', many ties' if whole else ''}"
         closing(name, [commitment_threat(states, horizon, seed, whole) for seed in seeds], 10)
 
