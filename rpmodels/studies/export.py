@@ -126,10 +126,8 @@ def export(
             status = case.run(solver=named, time_limit=time_limit, solver_options=solver_options).status
         models = keeper.models()
     if not models:
-        raise InputError(
-            f"{problem} ended as {status} without solving any model, so there is none to write. "
-            "If the rewards were never attacked, add --poison."
-        )
+        hint = "" if chosen.poison else " If the rewards were never attacked, add --poison."
+        raise InputError(f"{problem} ended as {status} without solving any model, so none is written.{hint}")
     files = {f"{stem}.{format}": model for stem, model in models.items()}
     table = pd.DataFrame([_describe(name, model) for name, model in files.items()], columns=list(COLUMNS))
     result = Export(problem, Path(out), table, status, keeper.left_out)

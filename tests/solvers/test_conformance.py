@@ -191,8 +191,9 @@ def test_native_options_pass_through_and_misspelt_ones_do_not(solver):
     assert session.solve(Options(native={name: 1, **others})).status is not Status.OPTIMAL
     with pytest.raises(rs.OptionError, match=f"Did you mean '{name}'"):
         session.solve(Options(native={name + "x": 1}))
-    with pytest.raises(rs.OptionError, match="does not accept"):
-        session.solve(Options(native={name: "plenty"}))
+    for value in ("plenty", [1, 2]):
+        with pytest.raises(rs.OptionError, match="does not accept"):
+            session.solve(Options(native={name: value}))
     assert session.solve().status is Status.OPTIMAL
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rpsolvers.adapters.base import Adapter, Answer, Outcome, bad_option
+from rpsolvers.errors import OptionError
 from rpsolvers.options import Options
 from rpsolvers.problem import Problem
 
@@ -56,7 +57,13 @@ class Clarabel(Adapter):
         self._data = (triangle, problem.cost, matrix.tocsc(), sides, cones)
 
     def run(self, problem: Problem, options: Options, start: np.ndarray | None) -> Answer:
-        solver = clarabel.DefaultSolver(*self._data, _settings(options))
+        settings = _settings(options)
+        try:
+            solver = clarabel.DefaultSolver(*self._data, settings)
+        except Exception as error:  # Clarabel raises nothing more specific
+            if options.native:
+                raise OptionError(f"Clarabel does not accept its options: {error}.") from None
+            return Answer(Outcome.FAILED, detail=str(error))
         solver.set_termination_callback(lambda info: self.interrupt.pressed)
         solver.print_to_buffer()
         result = solver.solve()

@@ -139,7 +139,7 @@ class Cplex(Adapter):
         for name, value in settings.items():
             try:
                 functools.reduce(getattr, name.replace("_", ".").split("."), parameters).set(value)
-            except (AttributeError, CplexError, TypeError):
+            except (AttributeError, CplexError, TypeError, OverflowError):
                 known = [repr(parameter).removeprefix("parameters.") for parameter, _ in parameters.get_all()]
                 raise bad_option("CPLEX", name, value, known) from None
 

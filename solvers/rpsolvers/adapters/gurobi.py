@@ -154,7 +154,7 @@ class Gurobi(Adapter):
         for name, value in settings.items():
             try:
                 model.setParam(name, value)
-            except (gurobipy.GurobiError, TypeError, ValueError):
+            except (gurobipy.GurobiError, TypeError, ValueError, OverflowError):
                 raise bad_option("Gurobi", name, value, known) from None
             self._settings[name] = value
 

@@ -7,6 +7,7 @@ import threading
 import weakref
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar
 
 import highspy
@@ -204,7 +205,8 @@ class Highs(Adapter):
             self._settings = {}
         for name, value in settings.items():
             if name not in self._settings or self._settings[name] != value:
-                if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+                is_plain = isinstance(value, str | Real)
+                if not is_plain or highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
                     raise bad_option("HiGHS", name, value, dir(highspy.HighsOptions))
                 self._settings[name] = value
         threads = settings.get("threads", 0)
