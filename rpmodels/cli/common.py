@@ -178,7 +178,7 @@ class Output:
         if self.picture is not None:
             from rpmodels.plots import check_picture
 
-            check_picture(self.picture)
+            check_picture(self.picture, self.folder)
         with live_progress():
             yield
 

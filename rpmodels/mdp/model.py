@@ -166,7 +166,7 @@ class MDP(Immutable):
             initial = (np.arange(matrix.shape[1]) < len(pairs.states)) / len(pairs.states)
         initial = _shaped("initial probabilities", initial, (matrix.shape[1],), np.float64)
         initial, initial_noise = distribution(initial, "The initial probabilities")
-        found = {"probability_noise": noise, "initial_noise": initial_noise}
+        found: dict[str, Any] = {"probability_noise": noise, "initial_noise": initial_noise}
         return cls(
             pairs=pairs,
             transitions=matrix,
@@ -181,7 +181,8 @@ class MDP(Immutable):
         if exact:
             fields = {"probability_noise": 0.0, "initial_noise": 0.0} | fields
         rewards = _numbers("rewards", rewards).ravel()
-        copy = replace(self, rewards=rewards, stages=None, **{"reward_noise": None} | fields)
+        fields = {"reward_noise": None, "stages": None} | fields
+        copy = replace(self, rewards=rewards, **fields)
         object.__setattr__(copy, "exact", exact)
         if "flow" in self.__dict__ and not fields.keys() & {"transitions", "discount", "teleport", "initial"}:
             copy.__dict__["flow"] = self.flow
