@@ -17,6 +17,7 @@ from rpmodels.poisoning.exact.section import Section, signed_power
 from rpmodels.poisoning.exact.separator import ROUND_OFF
 
 SLICES = 12
+PROBED, PIECES = 6, 4
 
 
 class Boxes(NamedTuple):
@@ -84,24 +85,34 @@ class Relaxation:
         below[at] = above[at] = (point[at] + middle[at]) / 2
         return Boxes.joined([boxes._replace(upper=below), boxes._replace(lower=above)])
 
-    def probe(self, box: Boxes, slices: int = 6) -> tuple[Boxes, Boxes]:
-        """Shrink one box to the hull of the slices that survive, along each coordinate. Also return those."""
-        size = box.lower.shape[1]
-        power = min(self.section.exponent, 1.0)
-        spaced = np.linspace(signed_power(box.lower[0], power), signed_power(box.upper[0], power), slices + 1)
-        edges = np.clip(signed_power(spaced, 1 / power), box.lower, box.upper)
-        edges[0], edges[-1] = box.lower[0], box.upper[0]
-        along, place = np.divmod(np.arange(size * slices), slices)
-        pieces = box.take(np.zeros(len(along), dtype=np.intp))
-        pieces.lower[np.arange(len(along)), along] = edges[place, along]
-        pieces.upper[np.arange(len(along)), along] = edges[place + 1, along]
-        pieces, alive = self.examine(pieces, steps=9)
-        starts = np.flatnonzero(np.diff(along[alive], prepend=-1))
-        if len(starts) < size:
-            return box.take(slice(0)), pieces
-        lower = np.minimum.reduceat(pieces.lower, starts).max(axis=0, keepdims=True)
-        upper = np.maximum.reduceat(pieces.upper, starts).min(axis=0, keepdims=True)
-        return box._replace(lower=lower, upper=upper).take((lower <= upper).all(axis=1)), pieces
+    def probe(self, boxes: Boxes) -> tuple[Boxes, Floats]:
+        """Shrink each box to the hull of its slices that survive. Also return the slices' relaxed points.
+
+        A box is sliced along each of the coordinates that reach furthest into u's concave side.
+        """
+        section, size = self.section, boxes.lower.shape[1]
+        concave = np.minimum(section.convex_side * section.curve(np.stack(boxes[:2])), 0.0)
+        sliced = np.argsort(-section.counted * np.ptp(concave, axis=0), axis=1)[:, :PROBED]
+        power = min(section.exponent, 1.0)
+        spaced = np.linspace(signed_power(boxes.lower, power), signed_power(boxes.upper, power), PIECES + 1)
+        edges = np.clip(signed_power(spaced, 1 / power), boxes.lower, boxes.upper)
+        edges[0], edges[-1] = boxes.lower, boxes.upper
+        shape = (*sliced.shape, PIECES)
+        owner, rank, place = np.indices(shape).reshape(3, -1)
+        pieces, along = boxes.take(owner), sliced[owner, rank]
+        pieces.lower[np.arange(len(owner)), along] = edges[place, owner, along]
+        pieces.upper[np.arange(len(owner)), along] = edges[place + 1, owner, along]
+
+        pieces, alive = self.examine(pieces, steps=8)
+        lower, upper, points = np.full(
+            (3, len(owner), size), np.reshape([np.inf, -np.inf, np.nan], (3, 1, 1))
+        )
+        lower[alive], upper[alive], points[alive] = pieces.lower, pieces.upper, pieces.point
+        lower = lower.reshape(*shape, size).min(axis=2).max(axis=1)
+        upper = upper.reshape(*shape, size).max(axis=2).min(axis=1)
+        left = (lower <= upper).all(axis=1)
+        points = points.reshape(boxes.size, -1, size)
+        return boxes._replace(lower=lower, upper=upper).take(left), points[left]
 
     def _propagated(self, boxes: Boxes) -> tuple[Boxes, np.ndarray]:
         """Interval arithmetic on the equations, and on the objective being negative."""

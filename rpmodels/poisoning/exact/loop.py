@@ -156,7 +156,7 @@ class Loop:
             route.insert(0, group[best])
             steering += [cut for cut in masters[best].cuts if not cut.confirmed]
         gap = max(self.gap, FINEST_GAP)
-        for level, share in [(gap, 0.1), (0.05, 0.3), (0.3, 0.3), (gap, 0.7), (math.sqrt(0.05 * gap), 1.0)]:
+        for level, share in [(gap, 0.1), (0.05, 0.3), (0.3, 0.3), (gap, 0.85), (math.sqrt(0.05 * gap), 1.0)]:
             turn = self.turn.part(share, BRIEFLY if share == 0.1 else math.inf)
             self._aim(route, steering, max(level, gap), turn)
 

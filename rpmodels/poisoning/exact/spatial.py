@@ -15,7 +15,7 @@ RESOLUTION = 1e-10
 """A box whose bound falls short by less than this, with no harmful point in sight, cannot be decided."""
 MILP_MARGIN = 1e-5
 """How far above 0 a solver's dual bound must be, to outweigh its tolerances."""
-PROBES, CHORDS, TANGENTS = 3, 12, 10
+PROBES, CHORDS, TANGENTS = 3, 6, 8
 
 
 class Finding(NamedTuple):
@@ -30,8 +30,7 @@ def decide(section: Section | None, turn: Turn, tilt: float) -> Finding:
         return Finding(safe=True)
     if section is None or len(section.counted) > MOST_COORDINATES or (corners := section.boxes(turn)) is None:
         return Finding()
-    route = _by_bounds if turn.backend.automatic else _by_milps
-    return route(Relaxation(section), Boxes.between(*corners, section), turn, tilt)
+    return _branch(Relaxation(section), Boxes.between(*corners, section), turn, tilt)
 
 
 def method(turn: Turn) -> str:
@@ -42,9 +41,10 @@ def method(turn: Turn) -> str:
     )
 
 
-def _by_bounds(relaxation: Relaxation, roots: Boxes, turn: Turn, tilt: float) -> Finding:
+def _branch(relaxation: Relaxation, roots: Boxes, turn: Turn, tilt: float) -> Finding:
     """Depth first, a batch at a time, so that memory stays bounded."""
-    batch = max(BATCH_ENTRIES // roots.lower.shape[1], 16)
+    section, automatic = relaxation.section, turn.backend.automatic
+    batch = max(BATCH_ENTRIES // len(section.counted), 16) if automatic else 16
     stack = [roots]
     while stack and not turn.stopped:
         parts = [stack.pop()]
@@ -54,49 +54,53 @@ def _by_bounds(relaxation: Relaxation, roots: Boxes, turn: Turn, tilt: float) ->
         if boxes.size > batch:
             stack.append(boxes.take(slice(batch, None)))
         boxes, _ = relaxation.examine(boxes.take(slice(batch)))
-        if (points := _harmful(relaxation.section, boxes.point, tilt)) is not None:
+        if not automatic:
+            boxes = _after_milps(relaxation, boxes, turn)
+        if (points := _harmful(section, boxes.point, tilt)) is not None:
             return Finding(points=points)
-        if _exhausted(relaxation.section, boxes):
+        if _exhausted(section, boxes):
             return Finding()
         if boxes.size:
             stack.append(relaxation.split(boxes))
     return Finding(safe=not stack)
 
 
-def _by_milps(relaxation: Relaxation, roots: Boxes, turn: Turn, tilt: float) -> Finding:
-    """Tighten a box, solve its MILP, and where that proves nothing split the box at the MILP's point."""
+def _after_milps(relaxation: Relaxation, boxes: Boxes, turn: Turn) -> Boxes:
+    """Tighten the boxes, and keep those whose MILP may be negative, each with the point that is in the way."""
+    guesses = np.zeros(0)
+    for _ in range(PROBES):
+        if boxes.size:
+            boxes, guesses = relaxation.probe(boxes)
+    points, left = boxes.point.copy(), np.ones(boxes.size, dtype=np.bool_)
+    for box in range(boxes.size):
+        if not turn.stopped:
+            corners = (boxes.lower[box], boxes.upper[box])
+            left[box], points[box] = _by_milp(relaxation.section, *corners, guesses[box], turn)
+    return boxes._replace(point=points).take(left)
+
+
+def _by_milp(
+    section: Section, lower: Floats, upper: Floats, guesses: Floats, turn: Turn
+) -> tuple[bool, Floats]:
+    """Whether a box's MILP may be negative, and where. It is not solved if one of the guesses shows that."""
     from rpmodels.control.algebra import values_of
-    from rpmodels.poisoning.models.power import power_formulation
+    from rpmodels.poisoning.models.power import breakpoints, power_formulation
 
-    section = relaxation.section
-    roots, _ = relaxation.examine(roots, steps=10)
-    stack = [roots.take([position]) for position in range(roots.size)]
-    while stack and not turn.stopped:
-        box = stack.pop()
-        for _ in range(PROBES):
-            box, pieces = relaxation.probe(box)
-            if (points := _harmful(section, pieces.point, tilt)) is not None:
-                return Finding(points=points)
-            if not box.size:
-                break
-        else:
-            lower, upper = box.lower[0], box.upper[0]
-            model = power_formulation(section, lower, upper, knots(section, lower, upper))
-            solution = turn.solve(model, cutoff=2 * MILP_MARGIN, stop_at=0.0, gap=0.2)
-            if solution.bound >= MILP_MARGIN:
-                continue
-            if solution.x is not None:
-                box = box._replace(point=values_of(model.point)[None])
-            if (points := _harmful(section, box.point, tilt)) is not None:
-                return Finding(points=points)
-            if _exhausted(section, box):
-                return Finding()
-            halves = relaxation.split(box)
-            stack += [halves.take([0]), halves.take([1])]
-    return Finding(safe=not stack)
+    chosen = knots(section, lower, upper, CHORDS)
+    guesses = np.clip(guesses[~np.isnan(guesses[:, 0])], lower, upper)
+    values, curves = np.zeros(len(guesses)), section.curve(guesses)
+    for i in np.flatnonzero(section.counted):
+        ends = breakpoints(lower[i], upper[i], chosen[i])
+        values += np.minimum(np.interp(guesses[:, i], ends, section.curve(ends)), curves[:, i])
+    best = guesses[values.argmin()]
+    if values.min() < 0:
+        return True, best
+    model = power_formulation(section, lower, upper, chosen)
+    solution = turn.refute(model, cutoff=2 * MILP_MARGIN, stop_at=0.0, gap=0.2)
+    return not solution.bound >= MILP_MARGIN, best if solution.x is None else values_of(model.point)
 
 
-def knots(section: Section, lower: Floats, upper: Floats, chords: int = CHORDS) -> list[Floats]:
+def knots(section: Section, lower: Floats, upper: Floats, chords: int) -> list[Floats]:
     """Knots for each coordinate. Evenly spaced in |x|^(r/2), they all leave about the same error."""
     power, side = section.exponent / 2, section.convex_side
     ends = side * signed_power(np.stack([lower, upper]), power)

@@ -7,6 +7,18 @@ import rpsolvers
 from rpmodels.solving import Backend
 
 LP_TOLERANCE = 1e-10
+LEAN_HIGHS = {
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_allow_restart": False,
+    "mip_detect_symmetry": False,
+    "mip_pool_soft_limit": 1,
+    "mip_pscost_minreliable": 0,
+}
 
 
 class Turn:
@@ -31,6 +43,13 @@ class Turn:
     def solve(self, model: Any, **wanted: Any) -> rpsolvers.Solution:
         """Solve a formulation with the run's solver."""
         return self.backend.solve(model, time_limit=self.remaining, **wanted)
+
+    def refute(self, model: Any, **wanted: Any) -> rpsolvers.Solution:
+        """Solve a small MILP that is expected to have no good solution, so that heuristics would be wasted."""
+        session = self.backend.session(model)
+        if session.solver == "highs":
+            session.options = session.options.updated(rpsolvers.Options(native=LEAN_HIGHS))
+        return self.solve(session, **wanted)
 
     def assist(self, session: rpsolvers.Session) -> rpsolvers.Solution | None:
         """Solve an auxiliary LP, whose answer the caller verifies. `None` if the solver fails on it."""

@@ -36,9 +36,7 @@ def power_formulation(
     model = pyo.ConcreteModel(name="power separation")
     r, side = section.exponent, section.convex_side
     terms = np.flatnonzero(section.counted).tolist()
-    ends = {
-        i: np.unique(np.clip(np.append(knots[i], [lower[i], 0, upper[i]]), lower[i], upper[i])) for i in terms
-    }
+    ends = {i: breakpoints(lower[i], upper[i], knots[i]) for i in terms}
     convex = {i: np.sort(side * ends[i][side * ends[i] > 0]) for i in terms}
     concave = {i: -side * np.sort(-side * ends[i][side * ends[i] <= 0]) for i in terms}
     curved = [i for i in terms if len(convex[i])]
@@ -78,6 +76,11 @@ def power_formulation(
     along = sum(along_chords(i, section.curve(concave[i])) for i in terms)
     model.value = pyo.Objective(expr=pyo.quicksum(model.curve.values()) + along)
     return model
+
+
+def breakpoints(lower: float, upper: float, knots: Floats) -> Floats:
+    """The knots of one coordinate, with the ends of its range and 0, in order."""
+    return np.unique(np.clip(np.append(knots, [lower, 0, upper]), lower, upper))
 
 
 def choose_lowest(model: pyo.ConcreteModel) -> None:
