@@ -148,6 +148,16 @@ def test_search_and_models_agree_beyond_brute_force(monkeypatch, seed):
     assert [run.guarantee for run in runs] == pytest.approx([runs[0].guarantee] * 5, abs=1e-5)
 
 
+def test_a_guarantee_near_zero_is_bounded_to_the_solvers_accuracy():
+    mdp = observation_threat(8, 0, successors=8).mdp
+    lies = [(state, str((int(state) + shift) % 8)) for state in mdp.states for shift in (1, 3)]
+    best = rp.online.defend(rp.online.build_threat(mdp, allowed_observations=lies)).guarantee
+    shifted = mdp.with_rewards(mdp.rewards - (best - 0.05) * (1 - mdp.discount))
+    defense = rp.online.defend(rp.online.build_threat(shifted, allowed_observations=lies), solver="highs")
+    assert defense.guarantee == pytest.approx(0.05)
+    assert defense.guarantee <= defense.upper_bound <= defense.guarantee + 1e-6
+
+
 def test_the_search_closes_thirty_states():
     defense = rp.online.defend(observation_threat(30, 0))
     assert (defense.status, defense.method) == ("optimal", "branch and bound")

@@ -8,7 +8,7 @@ Against attacker k the victim faces an MDP, so its value is linear in an occupan
     attacker[k].balance[t, s, o]      Σ_a flow = O(o|s) × the flow that starts in or is moved to s
     attacker[k].forced[t, s, o, o†, a]
                                       Σ_{b ≥ a} flow[s,o,b] ≤ N(s) O(o|s) Σ_{b ≥ a} choose[o†,b]
-    attacker[k].outcome               worst_value ≤ Σ r flow
+    attacker[k].outcome               worst_value ≤ Σ r flow / 100, as flows count 100 episodes
 
 b ≥ a is in k's ranking at s, and N(s) bounds the visits to s. Unlike a big-M on values, a flow carries the
 effect of each fixed binary through the states that are still open, so far fewer branches are needed.
@@ -25,6 +25,7 @@ import pyomo.core as pyo
 from rpmodels.mdp.arrays import largest
 from rpmodels.online.game import Game, solve_game, with_truth
 from rpmodels.online.models.common import (
+    ROOM,
     Key,
     choice,
     choice_model,
@@ -37,6 +38,9 @@ from rpmodels.online.models.common import (
 from rpmodels.online.rankings import Ranking, most_visits, rankings_of
 from rpmodels.online.restricted import RestrictedGames
 from rpmodels.online.threat import Threat
+
+EPISODES = 100.0
+"""Flows count this many episodes, so that the solver's tolerance on them is small beside the gap."""
 
 
 def ranked_model(threat: Threat) -> pyo.ConcreteModel:
@@ -69,7 +73,7 @@ def add_attacker(model: pyo.ConcreteModel, games: RestrictedGames, attacker: lis
     block.flow = pyo.Var(pyo.Any, dense=False, domain=pyo.NonNegativeReals)
     arriving: dict[tuple[int, int], list[Any]] = defaultdict(list)
     for state in np.flatnonzero(mdp.initial):
-        arriving[0, attacker[0].state[state]].append(float(mdp.initial[state]))
+        arriving[0, attacker[0].state[state]].append(EPISODES * float(mdp.initial[state]))
 
     leaving, earned = {}, []
     rows: dict[str, dict[Key, Any]] = {"balance": {}, "forced": {}}
@@ -81,12 +85,14 @@ def add_attacker(model: pyo.ConcreteModel, games: RestrictedGames, attacker: lis
             at = key(threat, step, mdp.states[state], threat.view.states[sight.observation[draw]])
             flows = {pair: block.flow[*at, labels[pair][1]] for pair in threat.actions_of[state]}
             leaving[at] = step, state, float(sight.probability[draw]), sum(flows.values())
-            most = float(visits[step][state] * sight.probability[draw]) * 1.001 + 1e-4  # room for round-off
+            most = EPISODES * float(visits[step][state] * sight.probability[draw]) * 1.001 + ROOM
             rows["forced"] |= _forced(model, games, step, draw, at, ranking, flows, most)
             for pair, flow in flows.items():
                 flow.setub(most)
                 executed = ranking.executed[pair]
-                earned.append(float(threat.at(step).delivered[executed]) / model.unit.value * flow)
+                earned.append(
+                    float(threat.at(step).delivered[executed]) / (EPISODES * model.unit.value) * flow
+                )
                 if following != mdp.horizon:
                     for successor, chance in zip(*threat.outcomes(step, executed), strict=True):
                         arriving[following, attacker[following].state[successor]].append(
