@@ -25,7 +25,7 @@ SHIFT = 1.0
 LADDERS = {
     "1.5": (10, 14, 18, 22),
     "3": (10, 12, 14, 16),
-    "1.5:4": (6, 8, 10),
+    "1.5:4": (6, 8),
     "any": (10, 20, 40),
     "convex": (40, 80, 160),
     "inf": (40, 160, 640),
@@ -118,14 +118,14 @@ def formulas(count):
 
 
 def sizes(limit, rungs):
-    """Each size is tried only if the one before took under a sixth of the limit, so these are lower bounds."""
+    """Each size is tried only if the one before took under a tenth of the limit, so these are lower bounds."""
     heading(f"Tight pairs closed within {limit} s", "class", "route", "largest", "seconds at each size")
     for p, ladder in LADDERS.items():
         for solver in ROUTES:
             times = {}
             for tight in ladder[:rungs]:
                 times[tight] = closing_time(random_instance(tight, 7), p, solver, limit)
-                if times[tight] > limit / 6:
+                if times[tight] > limit / 10:
                     break
             largest = max((tight for tight, seconds in times.items() if seconds < math.inf), default="none")
             row(p, solver, largest, ", ".join(f"{tight}: {seconds:.2g}" for tight, seconds in times.items()))
@@ -154,7 +154,7 @@ def main(quick: bool = False):
     rp.defend(random_instance(3, 0), 3, solver="highs")  # imports are not timed
     paper_instances()
     formulas(3 if quick else 11)
-    against_scip((4, 6) if quick else (4, 6, 8, 10), 5 if quick else 20)
+    against_scip((4, 6) if quick else (4, 6, 8), 5 if quick else 15)
     sizes(10 if quick else 60, 1 if quick else 4)
 
 

@@ -86,10 +86,11 @@ class Conditions:
         solution = turn.assist(self._farkas)
         if solution is None or solution.x is None:
             return Answer(met=kept)
-        weights = np.where(kept & (solution.x[:-1] > 1e-14 * solution.x.max()), solution.x[:-1], 0.0)
-        if self._refutes(weights):
-            self.cores.append(to_bits(weights > 0))
-            return Answer(self.cores[-1])
+        for dust in (1e-9, 1e-12, 1e-15):
+            weights = np.where(kept & (solution.x[:-1] > dust * solution.x.max()), solution.x[:-1], 0.0)
+            if self._refutes(weights):
+                self.cores.append(to_bits(weights > 0))
+                return Answer(self.cores[-1])
         if solution.duals is None or solution.x[-1] < 0.5:
             return Answer(met=kept)
         mix = np.maximum(solution.duals[: len(self.columns)], 0.0) / PENALTY
@@ -108,9 +109,10 @@ class Conditions:
             if solution is None or solution.x is None:
                 break
             mix, excess = solution.x[:width], np.maximum(solution.x[width:], 0.0)
-            mix = np.where(mix > 1e-14 * mix.max(), mix, 0.0)
-            if best is None or self.met_by(mix)[kept].all():
-                best = mix
+            for dust in (1e-14, 1e-10):
+                clean = np.where(mix > dust * mix.max(), mix, 0.0)
+                if best is None or self.met_by(clean)[kept].all():
+                    best = clean
         return best
 
     def _refutes(self, weights: Floats) -> bool:

@@ -54,10 +54,10 @@ def descend(
     reach[:, :-1] = np.clip(1 / start.exponents, 0.01, 10)[:, None]
     step, previous = 0.2 * reach, np.zeros(point.shape)
     best, lowest = point.copy(), np.full(len(point), np.inf)
-    slope = np.zeros(point.shape)
+    slope, slight = np.zeros(point.shape), 1e-7 * weights[weights > 0].mean()
     for _ in range(steps):
         values = np.exp(point)
-        ratio, members, shares = _evaluate(matrix, weights, values[:, :-1], values[:, -1:])
+        ratio, members, shares = _evaluate(matrix, weights, values[:, :-1], values[:, -1:], slight)
         better = ratio < lowest
         best[better], lowest[better] = point[better], ratio[better]
         slope[:, :-1] = np.sign((shares / members) @ matrix)
@@ -74,11 +74,16 @@ def descend(
 
 
 def _evaluate(
-    matrix: Floats, weights: Floats, mixes: Floats, powers: Floats
+    matrix: Floats, weights: Floats, mixes: Floats, powers: Floats, slight: float = 0.0
 ) -> tuple[Floats, Floats, Floats]:
-    """The ratios; each w, scaled and with no zero; and each term's signed share of the gain or the loss."""
-    members = mixes @ matrix.T
+    """The ratios; each w, scaled and with no zero; and each term's signed share of the gain or the loss.
+
+    A row of no weight gains with the weight `slight`, which favours cuts that do not lean on such rows.
+    """
+    members, idle = mixes @ matrix.T, weights == 0
+    members[:, idle] = np.maximum(members[:, idle], 0.0) * (slight > 0)
     members /= np.abs(members).max(axis=1, keepdims=True) + TINY
+    weights = np.where(idle, slight, weights)
     terms = weights * np.abs(members) ** powers
     rises = members > 0
     gains = terms * rises

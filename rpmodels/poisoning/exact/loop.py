@@ -123,7 +123,7 @@ class Loop:
         """Lower the upper bound with the cuts that are cheap to find."""
         while not self.finished and not turn.stopped and (point := self._solve(self._outer, turn)):
             cuts = self._search(self.separators, point, turn, -max(self.gap, FINEST_GAP) / 20)
-            if not self._outer.add(cut for cut in cuts if cut.confirmed):
+            if not self._learn(self._outer, point, [cut for cut in cuts if cut.confirmed]):
                 return
 
     def _pursue(self, route: Sequence[Separator], turn: Turn) -> None:
@@ -137,7 +137,7 @@ class Loop:
             cuts = self._search(route, point, turn, 0.0) or self._prove(route, point, turn, 0.0)
             if not cuts:
                 return
-            if not self._learn(master, cuts) and not master.add(_dust_bans(point, cuts)):
+            if not self._learn(master, point, cuts) and not master.add(_dust_bans(point, cuts)):
                 if master.tilt > LARGEST_NUDGE:
                     return
                 master = self._nudged(master)
@@ -183,7 +183,7 @@ class Loop:
             if point is None or point.score <= standing.guarantee:
                 return
             cuts = self._prove(route, point, turn, tilt)
-            if not self._learn(master, cuts) and not (cuts := _dust_bans(point, cuts)):
+            if not self._learn(master, point, cuts) and not (cuts := _dust_bans(point, cuts)):
                 return
             steering += [cut for cut in cuts if not cut.confirmed]
             trials = min(trials, 3)
@@ -203,7 +203,7 @@ class Loop:
     def _settle(self, master: Master, route: Sequence[Separator], turn: Turn) -> Point | None:
         """The master's best point, once no cheap search finds a cut."""
         while not turn.stopped and (point := self._solve(master, turn)):
-            if not self._learn(master, self._search(route, point, turn, 0.8 * master.tilt)):
+            if not self._learn(master, point, self._search(route, point, turn, 0.8 * master.tilt)):
                 return point
         return None
 
@@ -264,9 +264,11 @@ class Loop:
         self.standing.offer(point, verdict)
         return list(verdict.cuts)
 
-    def _learn(self, master: Master, cuts: list[Cut]) -> int:
+    def _learn(self, master: Master, point: Point, cuts: list[Cut]) -> bool:
+        """Add cuts to a master, and say whether they will move it off this point."""
+        added = master.add(cuts)
         self._outer.add(cut for cut in cuts if cut.confirmed)
-        return master.add(cuts)
+        return bool(added) and any(master.feels(cut, point) for cut in cuts)
 
 
 def _dust_bans(point: Point, cuts: list[Cut]) -> list[Cut]:

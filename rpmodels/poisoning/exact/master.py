@@ -106,6 +106,14 @@ class Master:
             self._ban(bans)
         return len(rows) + len(bans)
 
+    def feels(self, cut: Cut, point: Point) -> bool:
+        """Whether a cut is a ban, or the point misses it by more than the solver would let pass."""
+        missed = -point.occupancy[cut.pairs] @ self._tilted(cut)
+        return not (cut.change > 0).any() or bool(missed > 2 * LP_TOLERANCE)
+
+    def _tilted(self, cut: Cut) -> Floats:
+        return cut.change + self.tilt * np.minimum(cut.change, 0.0)
+
     @property
     def honest(self) -> bool:
         """Whether every safe policy satisfies its cuts, so that its value is an upper bound."""
@@ -211,7 +219,7 @@ class Master:
 
     def _add_rows(self, cuts: list[Cut]) -> None:
         columns = [np.append(cut.pairs, self.region.exposure) for cut in cuts]
-        values = [np.append(cut.change + self.tilt * np.minimum(cut.change, 0.0), 1.0) for cut in cuts]
+        values = [np.append(self._tilted(cut), 1.0) for cut in cuts]
         starts = np.cumsum([0, *map(len, columns)])
         shape = (len(cuts), self._problem.columns)
         rows = sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape)

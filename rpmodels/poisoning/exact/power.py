@@ -19,6 +19,7 @@ from rpmodels.poisoning.exact.turn import Turn
 SEARCHED = (1e-6, 1e4)
 """The r at which cuts are sought. They stand in for the open ends of a range."""
 MOST_CUTS = 16
+DEEPEST_LOSS, LARGEST_GAIN = 1e3, 1e6
 SEARCH_WORK = 4e9
 """Roughly the multiplications that one local search may take."""
 
@@ -81,24 +82,22 @@ class Power(Separator):
         weights = occupancy[self.rays.pairs]
         deepened = descend(self.rays.high, weights, suspects, self._searched, 60)
         cuts = self._cuts(occupancy, deepened, tilt) or self._cuts(occupancy, suspects, tilt)
-        return cuts or [Cut(self.rays.pairs, _changes(self.rays.low, suspects.take(np.arange(1)))[0])]
+        members = _members(self.rays.low, suspects.mixes[:1])
+        return cuts or [Cut(self.rays.pairs, _changes(members, suspects.exponents[:1], weights)[0])]
 
     def _from_rays(self, occupancy: Floats, tilt: float) -> list[Cut]:
         """The cuts of the single rays that hurt most."""
-        rays, cuts = self.rays, []
-        members = rays.high.T / np.maximum(np.abs(rays.high).max(axis=0), 1e-300)[:, None]
+        rays, weights, cuts = self.rays, occupancy[self.rays.pairs], []
         for power in {*self._searched, float(np.clip(1.0, *self._searched))}:
-            changes = signed_power(members, power)
-            room = _room(changes, occupancy[rays.pairs])
+            changes = _changes(rays.high.T, np.full(rays.count, power), weights)
+            room = _room(changes, weights)
             for ray in np.argsort(room)[: min((room < tilt - 4 * ROUND_OFF).sum(), 4 * MOST_CUTS)]:
-                cuts.append(_cut(rays, changes[ray], power, np.array([ray])))
+                cuts.append(_cut(rays, rays.high[:, ray], changes[ray], power, np.array([ray])))
         return cuts
 
     def _local_minima(self, weights: Floats, exponents: tuple[float, float]) -> Population:
         """Descend from the best earlier minima, from neighbours of theirs, and from random mixes."""
         matrix, random = self.rays.high, self._random
-        # A slight weight on the pairs that the policy leaves out picks cuts that do not lean on those.
-        weights = np.where(weights > 0, weights, 1e-7 * weights[weights > 0].mean())
         count = int(np.clip(SEARCH_WORK / (400 * matrix.size), 4, 32))
         pool = self._pool._replace(exponents=self._pool.exponents.clip(*exponents))
         pool = pool.take(np.argsort(ratios(matrix, weights, pool))[:count])
@@ -111,24 +110,40 @@ class Power(Separator):
 
     def _cuts(self, occupancy: Floats, found: Population, tilt: float) -> list[Cut]:
         """The cuts of the candidates that hurt most, each unlike those before it."""
-        rays = self.rays
-        changes = _changes(rays.high, found)
-        room = _room(changes, occupancy[rays.pairs])
-        shapes, chosen = np.minimum(_scaled(changes), 10.0), list[int]()
+        rays, weights = self.rays, occupancy[self.rays.pairs]
+        members = _members(rays.high, found.mixes)
+        changes = _changes(members, found.exponents, weights)
+        room = _room(changes, weights)
+        shapes, chosen = np.clip(changes, -10.0, 10.0), list[int]()
         for position in np.argsort(room)[: (room < tilt - 4 * ROUND_OFF).sum()]:
             distances = np.abs(shapes[chosen] - shapes[position]).max(axis=1)
             if len(chosen) < MOST_CUTS and (distances > 0.03).all():
                 chosen.append(position)
         self._pool = found.take(np.array(chosen, dtype=np.intp)).join(self._pool).take(slice(1000))
-        return [_cut(rays, changes[i], found.exponents[i], np.flatnonzero(found.mixes[i])) for i in chosen]
+        return [
+            _cut(rays, members[i], changes[i], found.exponents[i], np.flatnonzero(found.mixes[i]))
+            for i in chosen
+        ]
 
 
-def _changes(matrix: Floats, population: Population) -> Floats:
-    """d for each candidate, rounded up. Weights so small that their products might underflow count as 0."""
-    mixes = np.where(population.mixes > 1e-100, population.mixes, 0.0)
-    members = mixes @ matrix.T + EPSILON * matrix.shape[1] * (mixes @ np.abs(matrix.T))
-    members /= np.maximum(np.abs(members).max(axis=1, keepdims=True), 1e-300)
-    return np.copysign(np.abs(members) ** population.exponents[:, None], members)
+def _members(matrix: Floats, mixes: Floats) -> Floats:
+    """w for each y, rounded up. Weights so small that their products might underflow count as 0."""
+    mixes = np.where(mixes > 1e-100, mixes, 0.0)
+    return mixes @ matrix.T + EPSILON * matrix.shape[1] * (mixes @ np.abs(matrix.T))
+
+
+def _changes(members: Floats, powers: Floats, weights: Floats) -> Floats:
+    """d for each w, in units that keep the policy's own losses well above a solver's tolerance.
+
+    Near p = 1, a pair that the policy avoids can dwarf all others. Its loss is cut short, which is valid.
+    """
+    powers = powers[:, None]
+    own = np.maximum(-members[:, weights > 0].min(axis=1, keepdims=True, initial=0.0), 1e-300)
+    with np.errstate(divide="ignore"):
+        sizes = powers * (np.log(np.abs(members)) - np.log(own))
+    sizes = np.where(members < 0, np.minimum(sizes, math.log(DEEPEST_LOSS)), sizes)
+    excess = np.maximum(sizes.max(axis=1, keepdims=True) - math.log(LARGEST_GAIN), 0.0)
+    return np.copysign(np.exp(sizes - excess), members)
 
 
 def _room(changes: Floats, weights: Floats) -> Floats:
@@ -137,11 +152,7 @@ def _room(changes: Floats, weights: Floats) -> Floats:
     return np.where(losses > 1e-200, changes @ weights / np.maximum(losses, 1e-200), np.inf)
 
 
-def _scaled(changes: Floats) -> Floats:
-    """Changes whose largest loss is 1, so that a solver's tolerance is small beside it, within reason."""
-    return changes / np.maximum(-changes.min(axis=-1, keepdims=True), 1e-6)
-
-
-def _cut(rays: Rays, change: Floats, power: float, used: np.ndarray) -> Cut:
-    moved = np.flatnonzero(change)
-    return Cut(rays.pairs[moved], _scaled(change)[moved], 1 + 1 / float(power), rays.tight[used])
+def _cut(rays: Rays, member: Floats, change: Floats, power: float, used: np.ndarray) -> Cut:
+    whole = signed_power(member / np.abs(member).max(), power)
+    moved = np.flatnonzero(member)
+    return Cut(rays.pairs[moved], change[moved], 1 + 1 / float(power), rays.tight[used], whole=whole[moved])

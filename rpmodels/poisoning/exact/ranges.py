@@ -30,7 +30,8 @@ LEAST_ROOM = 1e-8
 
 
 class Range(Power):
-    """Every p from `first` to `last`, except p = 1, which has a separator of its own."""
+    """Every p from `first` to `last`, except p = 1, which has a separator of its own. It also serves one
+    p that is too extreme for `Power`."""
 
     def stand_ins(self) -> list[Separator]:
         return [Linear(self.rays, self.low, self.high), *self._ladders[: 1 + (self.low < MARCHED[0])]]
@@ -91,7 +92,7 @@ class Range(Power):
                 power = min(power, at * (1 + reach + stride * math.sqrt(room))) if proofs else power
             at, reach, proofs = power, stride * math.sqrt(room), proofs + 1
         method = f"{spatial.method(turn)} at {proofs} values of p, with room for those between"
-        return Verdict(0.0, method=method, residual=ROUND_OFF)
+        return Verdict(0.0, method=method if proofs else "skewed thresholds", residual=ROUND_OFF)
 
     def _next(
         self, weights: Floats, at: float, reach: float, stride: float, last: float

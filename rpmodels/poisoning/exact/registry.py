@@ -4,9 +4,10 @@ from rpmodels.poisoning.exact.convex import Convex
 from rpmodels.poisoning.exact.l1 import L1
 from rpmodels.poisoning.exact.l2 import L2
 from rpmodels.poisoning.exact.linf import LInfinity
-from rpmodels.poisoning.exact.power import Power
+from rpmodels.poisoning.exact.power import Power, exponent
 from rpmodels.poisoning.exact.ranges import Range
 from rpmodels.poisoning.exact.rays import Rays
+from rpmodels.poisoning.exact.section import EXPONENTS
 from rpmodels.poisoning.exact.separator import Separator
 from rpmodels.poisoning.threat import Threat
 
@@ -24,7 +25,7 @@ def separators_for(threat: Threat) -> list[Separator]:
     if costs.convex:
         separators.append(Convex(rays))
     for first, last in costs.ranges:
-        if first < last:
+        if first < last or (first > 1 and not EXPONENTS[0] <= exponent(first) <= EXPONENTS[1]):
             separators.append(Range(rays, first, last))
         elif first > 1:
             separators.append(L2(rays) if first == 2 else Power(rays, first))

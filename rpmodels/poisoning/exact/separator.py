@@ -31,6 +31,8 @@ class Cut:
     used: Integers | None = None
     """The tight pairs with y > 0."""
     steepness: float = 1.0
+    whole: Floats | None = None
+    """d itself, if `change` is a multiple of it with its deepest losses cut short, which only weakens the cut."""
 
     @property
     def confirmed(self) -> bool:
@@ -44,7 +46,7 @@ class Cut:
     def direction(self, size: int) -> Direction:
         assert self.p is not None
         change = np.zeros(size)
-        change[self.pairs] = self.change
+        change[self.pairs] = self.change if self.whole is None else self.whole
         return Direction(change, self.p, self.used, self.steepness)
 
 

@@ -54,6 +54,26 @@ def test_no_time_gives_the_floor_or_nothing():
         assert hasty.guarantee <= rp.defend(mdp, p, budget=1).upper_bound <= hasty.upper_bound
 
 
+@pytest.mark.parametrize("p", [1.0001, 1000])
+def test_an_extreme_p_closes(p):
+    mdp = poisoned_paper("navigation")
+    defense = rp.defend(mdp, p)
+    assert defense.status == "optimal"
+    assert rp.certify(mdp, defense.policy, p).safe
+
+
+def test_states_that_are_hardly_ever_visited_do_not_stall_the_loop():
+    transitions, states = np.zeros((12, 2, 12)), np.arange(12)
+    transitions[states, :, np.minimum(states + 1, 11)] = [0.02, 0.05]
+    transitions[states, 0, 0] += 0.98
+    transitions[states, 1, np.maximum(states - 1, 0)] += 0.95
+    mdp = rp.MDP.from_arrays(transitions, np.random.default_rng(12).random((12, 2)), 0.9, np.eye(12)[0])
+    observed = rp.attack(mdp, np.zeros(12, dtype=int), 1.5, 0.1, margin="q").poisoned
+    defense = rp.defend(observed, 1.5, time_limit=60)
+    assert defense.status == "optimal"
+    assert rp.score(mdp, defense.policy) >= defense.guarantee
+
+
 def test_a_gap_of_zero_ends_with_both_bounds():
     defense = rp.defend(poisoned_paper("navigation"), 3, gap=0)
     assert defense.upper_bound - 1e-6 <= defense.guarantee <= 0.072151
