@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+import rpsolvers
 from rpmodels.errors import InputError
 from rpmodels.mdp.policy import normalised
 from rpmodels.poisoning.exact.master import Master, Point, Region
@@ -68,9 +69,16 @@ class Loop:
         try:
             self._begin()
             if not self.finished:
-                self._unbudgeted() if self.threat.budget is None or not self.separators else self._budgeted()
+                priced = self.threat.budget is not None and self.separators
+                (self._budgeted if priced else self._unbudgeted)()
         except KeyboardInterrupt:
             self.turn.backend.interrupted = True
+        except rpsolvers.SolverError as error:
+            # A numerical failure must not cost a policy that is proved. A missing or unfit solver is an error.
+            outcome = self.standing.outcome()
+            if type(error) is not rpsolvers.SolverError or outcome.probabilities is None:
+                raise
+            return replace(outcome, method=f"{outcome.method}; stopped early because {error}")
         return self.standing.outcome()
 
     @property

@@ -18,6 +18,10 @@ from rpmodels.poisoning.exact.separator import Cut
 from rpmodels.poisoning.exact.turn import LP_TOLERANCE, Turn
 from rpmodels.poisoning.threat import Threat
 
+MILP_TOLERANCE = 1e-7
+"""Solvers give false bounds on integer models at tighter ones."""
+USER_TOLERANCE = 1e-6
+
 
 class Region(NamedTuple):
     """A master model before any cut. Its first columns are the occupancies."""
@@ -87,6 +91,7 @@ class Master:
         self._seen: set[int] = set()
         self._allowed: Mask | None = np.ones(len(self.known.mdp.pairs), dtype=np.bool_)
         self._problem = region.problem
+        self._tolerance = LP_TOLERANCE if region.problem.integer is None else MILP_TOLERANCE
         self._session: rpsolvers.Session | None = None
         self._solution: rpsolvers.Solution | None = None
         self.add(cuts)
@@ -109,7 +114,7 @@ class Master:
     def feels(self, cut: Cut, point: Point) -> bool:
         """Whether a cut is a ban, or the point misses it by more than the solver would let pass."""
         missed = -point.occupancy[cut.pairs] @ self._tilted(cut)
-        return not (cut.change > 0).any() or bool(missed > 2 * LP_TOLERANCE)
+        return not (cut.change > 0).any() or bool(missed > 2 * self._tolerance)
 
     def _tilted(self, cut: Cut) -> Floats:
         return cut.change + self.tilt * np.minimum(cut.change, 0.0)
@@ -126,12 +131,19 @@ class Master:
             return None
         if self._session is None:
             self._session = turn.backend.session(self._problem)
-        solution = self._solution = turn.solve(self._session, tolerance=LP_TOLERANCE)
+        solution = self._solution = turn.solve(self._session, tolerance=self._tolerance)
         self.empty = solution.status is rpsolvers.Status.INFEASIBLE
-        if solution.x is None or solution.residual > 1e-6:
+        if solution.x is None:
             return None
         probabilities = self._policy(solution.x[: len(self._allowed)], self._allowed)
-        return Point.of(self.threat, probabilities, max(float(solution.x[self.region.exposure]), 0.0))
+        point = Point.of(self.threat, probabilities, max(float(solution.x[self.region.exposure]), 0.0))
+        if self.region.extended:
+            real = np.append(point.occupancy, solution.x[len(point.occupancy) :])
+            if (missed := rpsolvers.residual(self.region.problem, real)) > USER_TOLERANCE:
+                raise rpsolvers.SolverError(
+                    f"The policy from {solution.solver} misses a constraint by {missed:.3g}."
+                )
+        return point
 
     def bound(self, turn: Turn) -> float:
         """After `solve`: no occupancy that satisfies the cuts scores more.
@@ -159,7 +171,7 @@ class Master:
         cost, upper = np.zeros(self._problem.columns), self._problem.upper.copy()
         cost[self.region.exposure], upper[self.region.exposure] = 1.0, math.inf
         shortfall = self._problem.replace(cost=cost, upper=upper)
-        solution = turn.solve(shortfall, tolerance=LP_TOLERANCE)
+        solution = turn.solve(shortfall, tolerance=self._tolerance)
         if self.region.extended and (shortfall.integer is not None or solution.x is None):
             return self.cuts if solution.bound > 1e-9 else None
         duals = self._duals(shortfall, solution, turn)

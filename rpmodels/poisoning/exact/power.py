@@ -143,7 +143,10 @@ def _changes(members: Floats, powers: Floats, weights: Floats) -> Floats:
         sizes = powers * (np.log(np.abs(members)) - np.log(own))
     sizes = np.where(members < 0, np.minimum(sizes, math.log(DEEPEST_LOSS)), sizes)
     excess = np.maximum(sizes.max(axis=1, keepdims=True) - math.log(LARGEST_GAIN), 0.0)
-    return np.copysign(np.exp(sizes - excess), members)
+    changes = np.copysign(np.exp(sizes - excess), members)
+    return np.where(
+        (changes < 0) & (changes > -1e-100), 0.0, changes
+    )  # the gains that offset these may underflow
 
 
 def _room(changes: Floats, weights: Floats) -> Floats:

@@ -41,8 +41,13 @@ class Turn:
         return Turn(self.backend, min(fraction * min(self.remaining, 3600.0), most))
 
     def solve(self, model: Any, **wanted: Any) -> rpsolvers.Solution:
-        """Solve a formulation with the run's solver."""
-        return self.backend.solve(model, time_limit=self.remaining, **wanted)
+        """Solve a formulation with the run's solver, at its usual tolerance if it fails at a tighter one."""
+        try:
+            return self.backend.solve(model, time_limit=self.remaining, **wanted)
+        except rpsolvers.SolverError:
+            if wanted.pop("tolerance", None) is None:
+                raise
+        return self.solve(model, **wanted)
 
     def refute(self, model: Any, **wanted: Any) -> rpsolvers.Solution:
         """Solve a small MILP that is expected to have no good solution, so that heuristics would be wasted."""

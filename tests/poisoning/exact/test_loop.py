@@ -7,6 +7,7 @@ import pyomo.core as pyo
 import pytest
 
 import rpmodels as rp
+import rpsolvers
 from rpmodels.poisoning.exact import rays
 from tests.poisoning.cases import bandit
 from tests.poisoning.exact.common import poisoned_paper
@@ -72,6 +73,30 @@ def test_states_that_are_hardly_ever_visited_do_not_stall_the_loop():
     defense = rp.defend(observed, 1.5, time_limit=60)
     assert defense.status == "optimal"
     assert rp.score(mdp, defense.policy) >= defense.guarantee
+
+
+def test_a_solver_that_fails_costs_no_proved_policy(monkeypatch):
+    def fail(*_, **__):
+        raise rpsolvers.SolverError("it lost its way")
+
+    mdp = poisoned_paper("navigation")
+    with pytest.raises(rpsolvers.MissingSolverError):
+        rp.defend(mdp, 3, solver="absent")
+    monkeypatch.setattr(rpsolvers.Session, "solve", fail)
+    defense = rp.defend(mdp, 3)
+    assert (defense.status, defense.guarantee) == ("feasible", pytest.approx(-1.270366, abs=1e-6))
+    assert "it lost its way" in defense.method
+    with pytest.raises(rpsolvers.SolverError):
+        rp.defend(mdp, "inf")
+
+
+@pytest.mark.parametrize("p", [1.5, "any", "convex", "inf"])
+@pytest.mark.parametrize("solver", ["auto", "highs"])
+def test_with_every_reward_that_matters_trusted_the_target_is_safe(p, solver):
+    mdp = bandit([1.0, 0.0, -1.0], margin="q", trusted=[True, True, False])
+    defense = rp.defend(mdp, p, noise=0, solver=solver)
+    assert (defense.status, defense.guarantee) == ("optimal", pytest.approx(1.0))
+    assert rp.certify(mdp, [0.5, 0.0, 0.5], p, noise=0, solver=solver).safe
 
 
 def test_a_gap_of_zero_ends_with_both_bounds():
