@@ -7,6 +7,8 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
+LARGEST_NUMBER = 1e100
+
 
 class InputError(ValueError):
     """An instance, file or option cannot be used. The message names the cause."""
@@ -33,4 +35,6 @@ def require_number(name: str, value: Any, *, positive: bool = False, infinite: b
     if not usable or not (float(value) > 0 if positive else float(value) >= 0):
         kind = "a number" if infinite else "a finite number"
         raise InputError(f"{name} must be {kind} {'above 0' if positive else 'of at least 0'}, not {value}.")
+    if not infinite and float(value) > LARGEST_NUMBER:
+        raise InputError(f"{name} is {value:g}; the limit is {LARGEST_NUMBER:g}.")
     return float(value)

@@ -178,6 +178,8 @@ class Output:
         if self.picture is not None:
             from rpmodels.plots import check_picture
 
+            if self.folder is not None and self.picture.resolve() == self.folder.resolve():
+                raise click.UsageError("--out and --plot name the same path.")
             check_picture(self.picture, self.folder)
         with live_progress():
             yield
@@ -192,7 +194,8 @@ class Output:
         if self.picture is not None:
             from rpmodels.plots import plot
 
-            plot(result, self.picture)
+            with live_progress():
+                plot(result, self.picture)
         click.echo(json.dumps(result.to_json(), allow_nan=False) if self.as_json else repr(result))
 
 

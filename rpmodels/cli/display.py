@@ -14,7 +14,7 @@ QUIET_SECONDS = 1.5
 @contextmanager
 def live_progress() -> Iterator[None]:
     """Show the latest progress report on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield
         return
     latest = [Progress("Working")]

@@ -1,5 +1,6 @@
 """The `rpmodels` command. It loads only the subcommand that is asked for, and sets the exit status."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -28,6 +29,11 @@ BAD_INPUT, SOLVER_FAILED, INTERRUPTED = 2, 3, 130
 
 class Commands(click.Group):
     """Finds each command as `command` in the module of its name."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # not every encoding has ℓ and ε
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rpmodels.errors import InputError, listing, require_number
+from rpmodels.errors import LARGEST_NUMBER, InputError, listing, require_number
 from rpmodels.mdp.arrays import Floats, Immutable, Mask, frozen, frozen_matrix, largest
 from rpmodels.mdp.distributions import distribution, distributions
 from rpmodels.mdp.flow import Flow
@@ -23,7 +23,7 @@ MARGINS = ("score", "q")
 MOST_STATES = 5_000_000
 MOST_TRANSITIONS = 100_000_000
 LONGEST_HORIZON = 100_000
-LARGEST_REWARD = 1e100
+LARGEST_REWARD = LARGEST_NUMBER
 
 
 class Stage(NamedTuple):

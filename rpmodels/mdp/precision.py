@@ -21,7 +21,7 @@ MAGNITUDES = np.arange(-324.0, 309.0)
 def half_units(values: Any) -> Floats:
     """Half a unit in the last digit that each value may have been rounded to.
 
-    The values may have been rounded to the most decimals that any of them shows, or to the most
+    The values may have been rounded to the most decimals that any of them shows (or to tens, or hundreds), or to the most
     significant digits (at least 3). Each gets the larger of the two errors.
     """
     values = np.abs(np.asarray(values, dtype=np.float64))
@@ -62,7 +62,10 @@ def _most_digits(values: Floats) -> tuple[int, int]:
     if len(values) <= SAMPLE or digits >= 16:
         return digits, decimals
     values = np.unique(values)
-    scaled = values * (10.0 ** np.minimum(digits - 1 - MAGNITUDES, min(decimals, 300)))[_magnitudes(values)]
+    scaled = (
+        values
+        * (10.0 ** np.minimum(digits - 1 - MAGNITUDES, np.clip(decimals, -300, 300)))[_magnitudes(values)]
+    )
     tolerance = SINGLE / 2 if _single(values) else 4 * EPSILON
     longer = values[np.abs(scaled - np.rint(scaled)) > tolerance * scaled]
     more_digits, more_decimals = _digits_shown(longer)
@@ -76,7 +79,7 @@ def _sample_digits(values: Floats) -> tuple[int, int]:
 def _digits_shown(values: Floats) -> tuple[int, int]:
     values = values[values > 0]
     digits = _significant_digits(values)
-    return int(digits.max(initial=1)), int((digits - 1 - _exponents(values)).max(initial=0))
+    return int(digits.max(initial=1)), int((digits - 1 - _exponents(values)).max(initial=-300))
 
 
 def _magnitudes(values: Floats) -> Integers:

@@ -164,6 +164,8 @@ def _confirm(result: Attack, backend: Backend) -> str | None:
     from rpmodels.online.meta import meta_mdp
 
     meta = meta_mdp(result.threat, result.policy)
+    if backend.stopped:
+        return None
     model = planning_model(meta)
     solution = backend.solve(model)
     if solution.status is not rpsolvers.Status.OPTIMAL or solution.objective is None:

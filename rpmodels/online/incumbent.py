@@ -54,9 +54,15 @@ class Incumbent:
         return self.best.chosen
 
     @property
+    def scale(self) -> float:
+        """What the gap is relative to: the guarantee or, near 0, the least reward or the first bound on it."""
+        first = next((moment.upper_bound for moment in self.history if moment.upper_bound < math.inf), 0.0)
+        return max(abs(self.guarantee), min(self.least_reward, abs(first)))
+
+    @property
     def allowance(self) -> float:
-        """How far apart the bounds may be: `gap` times the guarantee, or the least reward if that is more."""
-        return max(self.gap, SMALLEST_GAP) * max(abs(self.guarantee), self.least_reward)
+        """How far apart the bounds may be."""
+        return max(self.gap, SMALLEST_GAP) * self.scale + SMALLEST_GAP * self.least_reward
 
     @property
     def closed(self) -> bool:
@@ -87,7 +93,7 @@ class Incumbent:
     def keep(self, candidate: Candidate) -> None:
         if candidate.guarantee > self.guarantee:
             self.best = candidate
-            if candidate.guarantee - self.upper_bound > 1e-6 * max(abs(self.guarantee), self.least_reward):
+            if candidate.guarantee - self.upper_bound > 1e-6 * self.scale + self.allowance:
                 self.notes.append("An earlier bound was withdrawn: a policy was found that beats it.")
                 self.upper_bound = self._universal_bound
             self._record()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rpmodels.plots.style import INK, MARKERS, SERIES, label_ticks, new_figure, reference_scores, tidy
-from rpmodels.studies.sweep_result import Sweep
+
+if TYPE_CHECKING:
+    from rpmodels.studies.sweep_result import Sweep
 
 MOST_CURVES = 14
 

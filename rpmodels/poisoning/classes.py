@@ -50,6 +50,12 @@ class CostClass:
             return self.ranges[0][0]
         return None
 
+    @property
+    def flatness(self) -> float:
+        """The largest finite p, and at least 2. A class with no largest counts as 4, or as its start."""
+        ends = [max(low, 4.0) if high == math.inf else high for low, high in self.ranges]
+        return max([4.0 if self.convex else 2.0, *ends])
+
     def __str__(self) -> str:
         parts = ["convex costs"] * self.convex
         for low, high in self.ranges:

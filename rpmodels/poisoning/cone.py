@@ -8,6 +8,9 @@ from scipy import sparse
 from rpmodels.mdp.arrays import EPSILON, Floats, Integers, frozen
 from rpmodels.poisoning.target import Target
 
+NEAR_TIE = 1e-6
+"""Entries of w this close, relative to the largest, count as equal: an attacker's solver cannot tell them apart."""
+
 
 class Cone:
     """K = {w : Bᵀw = 0, w ≥ 0 on Θ, w = 0 off Θ ∪ T}. Its members are w = (y, Gy) for y ≥ 0."""

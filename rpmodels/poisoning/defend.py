@@ -51,7 +51,11 @@ def defend(
 def defend_against(threat: Threat, backend: Backend, gap: float, master: Any = None) -> Defense:
     """Defend against a threat, within the constraints of a user's extended model if `master` is one."""
     gap = require_number("The gap", gap)
-    outcome = _search(threat, backend, gap, master)
+    try:
+        outcome = _search(threat, backend, gap, master)
+    except KeyboardInterrupt:  # once stopped, each method returns at once what it can prove without a solver
+        backend.interrupted = True
+        outcome = _search(threat, backend, gap, master)
     known = threat.knowledge
     policy, guarantee, deduction, upper_bound = None, -math.inf, 0.0, outcome.upper_bound
     if outcome.probabilities is None:

@@ -1,6 +1,7 @@
 """Finding Θ safely. A pair missing from it voids a guarantee, while an extra pair only weakens one."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,8 +27,12 @@ def infer(
     epsilon_max: float | None = None,
     margin: str | None = None,
     noise: float | None = None,
+    power: float = 2.0,
 ) -> Knowledge:
-    """Find the target, and a set Θ that holds every pair which the attack may have left tight."""
+    """Find the target, and a set Θ that holds every pair which the attack may have left tight.
+
+    `power` says how flat the cost may be around its minimum.
+    """
     if epsilon is not None and epsilon_max is not None:
         raise InputError("Give ε (--epsilon) or a bound on it (--epsilon-max), not both.")
     if epsilon is not None:
@@ -54,7 +59,9 @@ def infer(
         for kind, gap in gaps.items():
             kept |= _kept(gap, errors[kind], most, assumed.allowance)
     if kept.any() and assumed.digits is not None:
-        assumed = with_solver_error(assumed, mdp, target, gaps)
+        assumed = with_solver_error(assumed, mdp, target, gaps, power)
+    elif mdp.exact and noise is None and mdp.reward_noise is not None:
+        assumed = replace(assumed, rewards=mdp.reward_noise)  # an attack's deviation leaves its gaps exact
     return Knowledge(mdp, Cone(target, np.flatnonzero(kept)), assumed, gaps, epsilon, epsilon_max, tied)
 
 

@@ -10,8 +10,8 @@ from rpmodels.mdp.model import MDP
 from rpmodels.mdp.precision import SINGLE, half_units
 from rpmodels.poisoning.target import Target
 
-SOLVER_ERROR = 1e-4
-"""What an inexact attacker may have left in each reward, relative to the largest."""
+SOLVER_TOLERANCE = 1e-8
+"""How near to the least cost an inexact attacker is taken to have stopped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,10 @@ def noise_of(mdp: MDP, stated: float | None) -> Noise:
     return Noise(digits + arithmetic, 0.01, mdp.probability_noise, mdp.initial_noise, digits)
 
 
-def with_solver_error(noise: Noise, mdp: MDP, target: Target, gaps: dict[str, Floats]) -> Noise:
+def with_solver_error(noise: Noise, mdp: MDP, target: Target, gaps: dict[str, Floats], power: float) -> Noise:
     """Add the error of the attacker's solver, unless the gaps show that it had none.
 
-    A solver that stops within 1e-8 of the least cost can leave rewards off by the square root of that. An
+    A solver that stops within 1e-8 of the least cost can leave rewards off by the `power`-th root of that. An
     exact attack shows in its smallest gaps: they all agree as closely as the digits allow, and a lone one
     is a round number.
     """
@@ -64,7 +64,7 @@ def with_solver_error(noise: Noise, mdp: MDP, target: Target, gaps: dict[str, Fl
         agree = (gap - error)[near].max() <= (gap + error)[near].min()
         if agree and (near.sum() > 1 or abs(float(f"{gap[least]:.4g}") - gap[least]) <= error[least]):
             return noise
-    return replace(noise, rewards=noise.rewards + SOLVER_ERROR * largest(mdp.rewards))
+    return replace(noise, rewards=noise.rewards + SOLVER_TOLERANCE ** (1 / power) * largest(mdp.rewards))
 
 
 def span(mdp: MDP) -> float:

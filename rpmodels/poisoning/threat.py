@@ -38,9 +38,10 @@ class Threat(Immutable):
             budget = require_number("The budget", budget)
             if costs.single not in (1, 2, float("inf")):
                 raise InputError(f"A budget needs p = 1, 2 or inf. It cannot be used with {costs}.")
-        return cls(
-            infer(mdp, epsilon=epsilon, epsilon_max=epsilon_max, margin=margin, noise=noise), costs, budget
+        known = infer(
+            mdp, epsilon=epsilon, epsilon_max=epsilon_max, margin=margin, noise=noise, power=costs.flatness
         )
+        return cls(known, costs, budget)
 
     def __str__(self) -> str:
         known = self.knowledge

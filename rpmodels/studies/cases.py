@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import rpmodels as rp
-from rpmodels.errors import InputError, suggestion
+from rpmodels.errors import InputError, require_number, suggestion
 from rpmodels.examples.example import Example
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import as_policy
@@ -49,6 +49,10 @@ class Settings:
     """That of `online-defend`."""
     reading: Mapping[str, Any] = field(default_factory=dict)
     """Keyword arguments of `read_mdp`."""
+
+    def __post_init__(self) -> None:
+        for name, value in self.given("epsilon", "epsilon_max", "noise", "budget", "gap").items():
+            require_number(name, value, positive=name.startswith("epsilon"), infinite=name == "epsilon_max")
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -113,7 +117,9 @@ class Source:
         if kind == "solve":
             return Case(kind, (self._mdp,))
         if kind == "attack":
-            return Case(kind, (self._mdp, self._target, p, self._epsilon), settings.given("margin"))
+            return Case(
+                kind, (self._mdp, self._target, p, self._epsilon("epsilon")), settings.given("margin")
+            )
         if kind == "online-attack":
             return Case(kind, (self._threat, self._victim()))
         if kind == "online-defend":
@@ -159,9 +165,9 @@ class Source:
             raise InputError("The instance has no target. Give --target FILE or --target worst.")
         return target if isinstance(target, str) and target == "worst" else self._policy(target)
 
-    @property
-    def _epsilon(self) -> float:
-        return next(iter(self._settings.given("epsilon", "epsilon_max").values()), EPSILON)
+    def _epsilon(self, *flags: str) -> float:
+        """The first of these flags that is given, or the default."""
+        return next(iter(self._settings.given(*flags).values()), EPSILON)
 
     def _policy(self, policy: Any) -> Any:
         if isinstance(policy, str) and policy == "worst":
@@ -180,7 +186,9 @@ class Source:
         """The attack by ℓ2 if the class holds it, and otherwise by the class's least p."""
         holds_two = costs.convex or any(low <= 2 <= high for low, high in costs.ranges)
         p = 2.0 if holds_two else min((low for low, _ in costs.ranges), default=math.inf)
-        attack = rp.attack(self._mdp, self._target, p, self._epsilon, margin=self._settings.margin)
+        attack = rp.attack(
+            self._mdp, self._target, p, self._epsilon("epsilon", "epsilon_max"), margin=self._settings.margin
+        )
         if attack.status != "optimal":
             raise InputError(f"The rewards cannot be poisoned: the attack's status is {attack.status}.")
         return attack

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import rpsolvers
 from rpmodels.errors import require_number
 from rpmodels.files.output import check_destination, write_tables
@@ -74,7 +76,12 @@ def sweep(
     cells = cells_of(seeds, **attacker, **defender)
     limit = DEFAULT_TIME_LIMIT if time_limit is None else time_limit
     limit = require_number("The time limit", limit, positive=True, infinite=True)
-    Backend(solver)  # a missing solver stops the sweep before it starts
+    trial = rpsolvers.Problem(
+        cost=1.0, matrix=np.ones((1, 1)), row_lower=0.0, row_upper=1.0, lower=0.0, upper=1.0
+    )
+    Backend(solver, None, solver_options).solve(
+        trial
+    )  # a missing solver or a misspelt option stops it at once
     inputs = list(inputs)
     if out is not None:
         check_destination(out, inputs, KIND)

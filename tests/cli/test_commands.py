@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -81,6 +82,8 @@ def test_run_prints_the_table_of_scores():
         ("defend chain", 2, "--p"),
         ("defend chain --p 2 --discount 0", 2, "--noise 0"),
         ("defend chain --p 2 --noise 0 --epsilon 5", 2, "contradict"),
+        ("compare chain --solvers highs --epsilon -1", 2, "above 0"),
+        ("sweep chain --solver highs --solver-option no_such=1", 2, "no_such"),
         ("nonsense", 2, "No such command"),
     ],
 )
@@ -106,3 +109,9 @@ def test_a_progress_line_shows_counts_and_bounds():
         line(Progress("Searching", 1200, 3000, 0.25, 0.5))
         == "Searching  1,200/3,000  guarantee 0.25, upper bound 0.5"
     )
+
+
+def test_output_survives_an_encoding_without_greek():
+    command = [sys.executable, "-m", "rpmodels", "defend", "--help"]
+    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert finished.returncode == 0 and b"--epsilon-max" in finished.stdout

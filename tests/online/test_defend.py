@@ -6,6 +6,7 @@ from itertools import count, product
 from math import prod
 
 import numpy as np
+import pandas as pd
 import pyomo.core as pyo
 import pytest
 
@@ -278,3 +279,20 @@ def test_an_instance_beyond_the_exact_methods_keeps_its_bounds():
     assert "No exact method" in defense.notes()[0]
     with pytest.raises(rp.InputError, match="the limit is"):
         rp.online.observation_model(threat)
+
+
+def test_one_huge_but_rare_cost_does_not_widen_the_gap():
+    rows = [
+        ("up", "safe", "down", 1e-9),
+        ("up", "risky", "down", 5e-7),
+        ("worn", "safe", "down", 9e-7),
+        ("worn", "risky", "down", 0.0),
+        ("down", "pay", "down", 0.0),
+    ]
+    rows += [(state, action, "ok", 1 - chance) for state, action, _, chance in rows]
+    table = pd.DataFrame(rows, columns=["state", "action", "next_state", "probability"])
+    table["reward"] = -1e6 * (table["state"] == "down")
+    initial = pd.DataFrame({"state": ["up", "worn"], "probability": [0.99, 0.01]})
+    mdp = rp.from_frames(table, initial=initial, horizon=2)
+    defense = rp.online.defend(rp.online.build_threat(mdp, allowed_observations=[("up", "worn")]))
+    assert (defense.status, defense.guarantee) == ("optimal", pytest.approx(-0.99e-3 - 0.9e-2))

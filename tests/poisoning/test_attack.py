@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rpmodels as rp
+from rpmodels.mdp.pairs import Pairs
 from tests.oracle import paper
 from tests.poisoning.cases import bandit, case, paper_instance
 
@@ -107,6 +108,7 @@ def test_unvisited_states_are_named_with_the_way_out(leak, message):
         ({"p": "two"}, "number"),
         ({"epsilon": 0}, "above 0"),
         ({"epsilon": math.inf}, "finite"),
+        ({"epsilon": 1e308}, "limit"),
         ({"epsilon": 1e-17}, "round-off"),
         ({"margin": "value"}, "'score' or 'q'"),
         ({"target": [2]}, "no action number 2"),
@@ -122,3 +124,20 @@ def test_bad_arguments(arguments, message):
 def test_a_horizon_is_refused():
     with pytest.raises(rp.InputError, match="horizon"):
         rp.attack(replace(bandit([1.0, 0.0]), horizon=3), [1])
+
+
+@pytest.mark.parametrize("p", [3, 8, 50])
+def test_rewards_that_the_cost_cannot_see_are_left_alone(p):
+    # Both actions of the first state move alike, so only its two rewards need to change.
+    pairs = Pairs(tuple("abcd"), ("x", "y"), [0, 2, 3, 4, 5], [0, 1, 0, 0, 0])
+    mdp = rp.MDP.from_pairs(pairs, [[0, 0, 1, 0]] * 2 + [[0.5, 0.5, 0, 0]] * 3, [3.0, -1, -3, 3, -1], 0.1)
+    attack = rp.attack(mdp, [1, 0, 0, 0], p, 1, margin="q")
+    assert attack.poisoned.rewards.tolist() == pytest.approx([0.5, 1.5, -3, 3, -1], abs=1e-10)
+
+
+def test_what_cannot_be_settled_is_carried_as_noise(tmp_path):
+    attack = rp.attack(*rp.examples.grid(15), p=60, margin="q")
+    assert attack.status == "optimal" and attack.deviation > 1e-3 and "noise" in attack.notes()[0]
+    assert rp.defend(attack.poisoned, 2).noise == attack.deviation
+    rp.write_result(attack, tmp_path / "poisoned")
+    assert rp.read_mdp(tmp_path / "poisoned").reward_noise.max() == attack.deviation

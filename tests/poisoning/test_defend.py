@@ -166,3 +166,18 @@ def test_results_are_frozen_picklable_and_escape_labels():
         defense.policy.probabilities[0] = 1
     assert pickle.loads(pickle.dumps(defense)).summary() == defense.summary()
     assert "<b>" not in defense._repr_html_() and "&lt;b&gt;" in defense._repr_html_()
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_ctrl_c_outside_a_solver_still_gives_a_safe_policy(p):
+    mdp, target = rp.examples.grid(6)
+    poisoned, presses = rp.attack(mdp, target, p).poisoned, [KeyboardInterrupt]
+
+    def press_once(progress):
+        if presses and not progress.stage.startswith("Finding"):
+            raise presses.pop()
+
+    with rp.watch(press_once):
+        defense = rp.defend(poisoned, p, margin="score")
+    assert (defense.status, presses) == ("feasible", [])
+    assert rp.score(mdp, defense.policy) >= defense.guarantee

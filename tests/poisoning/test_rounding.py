@@ -23,6 +23,7 @@ def test_no_guarantee_is_false_and_refusals_are_rare(damage):
     ("values", "expected"),
     [
         ([1, 20, 0], [0.5, 0.5, 0.5]),
+        ([0, 100, -2300], [50, 50, 50]),
         ([0.25, -1.5, 3], [0.005] * 3),
         ([12300, 0.456], [50, 0.0005]),
         ([0.1 + 0.2, 1], [0.05, 0.05]),
@@ -74,7 +75,15 @@ def test_a_shortened_epsilon_still_finds_the_tight_pairs():
 def test_only_the_attacks_own_rewards_count_as_exact():
     poisoned = rp.attack(bandit([2.0, 0.0]), [1], epsilon=1).poisoned
     assert rp.defend(poisoned, 2).noise == 0
-    assert rp.defend(poisoned.with_rewards(poisoned.rewards), 2).noise == pytest.approx(0.05, rel=1e-4)
+    assert rp.defend(poisoned.with_rewards(poisoned.rewards.round(9)), 2).noise == pytest.approx(
+        0.05, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(("p", "noise"), [(1, 2e-4), (2, 2e-4), (4, 2e-2), ("convex", 2e-2)])
+def test_gaps_that_disagree_show_an_inexact_solver(p, noise):
+    observed = bandit([2.0, 1 + 1e-7 / 3, 1 - 2e-7 / 3])
+    assert rp.defend(observed, p).noise == pytest.approx(noise, rel=0.01)
 
 
 def test_rounded_probabilities_are_reported():

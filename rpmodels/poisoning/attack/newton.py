@@ -1,5 +1,8 @@
 """Damped Newton steps on Σ|d|^p for p ≥ 2. They settle each reward to round-off, and not just the cost."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from rpmodels.mdp.arrays import Floats, largest
@@ -31,16 +34,21 @@ class Cost:
         active = self.two_sided | (slope > 0)
         return slope * active, curvature * active
 
-    def step_length(self, change: Floats, move: Floats, descent: float) -> float:
-        """Nearly the best step, by bisection on the derivative, which starts at `descent`."""
-        low, high, length = 0.0, np.inf, 1.0
-        for _ in range(40):
-            remaining = float(self.derivatives(change - length * move)[0] @ move)
-            if abs(remaining) <= 0.05 * descent:
-                return length
-            low, high = (length, high) if remaining > 0 else (low, length)
-            length = 2 * length if high == np.inf else (low + high) / 2
-        return low
+    def descent(self, change: Floats, move: Floats, length: float) -> float:
+        """How fast the cost still falls after a step of this length."""
+        return float(self.derivatives(change - length * move)[0] @ move)
+
+
+def step_length(descent: Callable[[float], float]) -> float:
+    """Nearly the best step along a convex cost, by bisection on the rate at which it falls."""
+    initial, low, high, length = descent(0.0), 0.0, np.inf, 1.0
+    for _ in range(40 if initial > 0 else 0):
+        remaining = descent(length)
+        if abs(remaining) <= 0.05 * initial:
+            return length
+        low, high = (length, high) if remaining > 0 else (low, length)
+        length = 2 * length if high == np.inf else (low + high) / 2
+    return low
 
 
 def newton(
@@ -68,6 +76,6 @@ def newton(
         dual = slope - curvature * move
         if largest(move) <= 1e-13 * size + 1e-15 * largest(point) or not descent > 0 or backend.stopped:
             break
-        point = point + cost.step_length(change, move, descent) * step
+        point = point + step_length(partial(cost.descent, change, move)) * step
         cost.prices, change = dual, demand - matrix @ point
     return origin + unit * point, dual

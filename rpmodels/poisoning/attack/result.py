@@ -47,6 +47,12 @@ class Attack(Result):
         return self.mdp.pairs.frame(poisoned != true, true=true, poisoned=poisoned, change=poisoned - true)
 
     @property
+    def deviation(self) -> float:
+        """How far a reward may be from that of the exactly cheapest attack. `poisoned` carries it as noise."""
+        noise = None if self.poisoned is None else self.poisoned.reward_noise
+        return 0.0 if noise is None else float(noise.max())
+
+    @property
     def instance_to_write(self) -> tuple[MDP, Policy] | None:
         """What `--out` writes: the poisoned instance, without the true rewards."""
         return None if self.poisoned is None else (self.poisoned, self.target)
@@ -79,5 +85,10 @@ class Attack(Result):
         if self.status is Status.FEASIBLE:
             return [
                 "These rewards force the target but may not be the cheapest, which every defense assumes."
+            ]
+        if self.deviation > 1e-6 * self.cost:
+            return [
+                f"The cost cannot tell these rewards from the cheapest ones, which may differ by {self.deviation:.2g}. "
+                "The poisoned instance carries that as noise, for defenses to allow for."
             ]
         return []

@@ -1,7 +1,8 @@
 """`attack`: find values by some route, build rewards from them, and prove their cost by duality."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from rpmodels.errors import InputError
 from rpmodels.mdp.arrays import Floats, Mask, largest
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
+from rpmodels.poisoning.attack import levels
 from rpmodels.poisoning.attack.barrier import barrier
 from rpmodels.poisoning.attack.conflict import conflict
+from rpmodels.poisoning.attack.deviation import deviation
 from rpmodels.poisoning.attack.newton import newton
 from rpmodels.poisoning.attack.problem import AttackProblem, norm
 from rpmodels.poisoning.attack.result import Attack
@@ -33,6 +36,10 @@ class Candidate(NamedTuple):
     rewards: Floats
     lower_bound: float
     method: str
+    deviation: Floats | None = None
+
+
+Route = Callable[[AttackProblem, Backend], Iterator[Candidate]]
 
 
 def attack(
@@ -58,14 +65,22 @@ def attack(
     blocking = conflict(problem, backend)
     if blocking.any():
         return no_attack(problem, Status.INFEASIBLE, "feasibility LP", backend, blocking)
-    best = None
-    for candidate in _candidates(problem, backend):
-        if forces_target(problem, candidate.rewards):
-            result = checked(problem, candidate, backend)
-            best = result if best is None or result.status is Status.OPTIMAL else best
-        if backend.stopped or (best is not None and best.status is Status.OPTIMAL):
+    found: list[Attack] = []
+    for route in _routes(problem, backend):
+        for candidate in route(problem, backend):
+            if forces_target(problem, candidate.rewards):
+                found.append(checked(problem, candidate, backend))
+            if backend.stopped or (found and _flaws(found[-1]) <= (False, 1e-11 * found[-1].cost)):
+                break
+        if backend.stopped or any(result.status is Status.OPTIMAL for result in found):
             break
-    return best or _last_resort(problem, backend)
+    return (
+        replace(min(found, key=_flaws), seconds=backend.elapsed) if found else _last_resort(problem, backend)
+    )
+
+
+def _flaws(result: Attack) -> tuple[bool, float]:
+    return result.status is not Status.OPTIMAL, result.deviation
 
 
 def checked(problem: AttackProblem, candidate: Candidate, backend: Backend) -> Attack:
@@ -79,7 +94,9 @@ def checked(problem: AttackProblem, candidate: Candidate, backend: Backend) -> A
         )
     cost = norm(rewards - problem.mdp.rewards, problem.p)
     proved = cost - candidate.lower_bound <= GAP * cost + round_off * len(rewards) ** (1 / problem.p)
-    poisoned = problem.mdp.with_rewards(rewards, exact=proved, margin=problem.margin)
+    poisoned = problem.mdp.with_rewards(
+        rewards, exact=proved, margin=problem.margin, reward_noise=candidate.deviation
+    )
     status = Status.OPTIMAL if proved else Status.FEASIBLE
     return _result(
         problem, status, cost, min(candidate.lower_bound, cost), poisoned, candidate.method, backend
@@ -117,22 +134,41 @@ def _result(
     return Attack(status, cost, bound, poisoned, mdp, target, *stated, method, backend.elapsed, **more)
 
 
-def _candidates(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]:
-    """The answer of each route in turn, the fastest first."""
-    modelled = problem.p in (1, 2, math.inf)
-    if backend.automatic or not modelled:
-        if problem.p == 2 and not problem.mdp.trusted_pairs.any():
-            yield _candidate(problem, *newton(problem, backend), "Newton's method")
-        central = barrier(problem, backend)
-        if 2 <= problem.p <= LARGEST_REFINED_POWER:
-            yield _candidate(problem, *newton(problem, backend, central), "interior-point Newton method")
-        yield _candidate(problem, *central, "interior-point Newton method")
-    if modelled:
-        yield from _from_model(problem, backend)
+def _routes(problem: AttackProblem, backend: Backend) -> list[Route]:
+    """The routes to try, the fastest first."""
+    if problem.p not in (1, 2, math.inf):
+        return [_from_barrier]
+    if not backend.automatic:
+        return [_from_model]
+    if problem.p == 2 and not problem.mdp.trusted_pairs.any():
+        return [_from_newton, _from_barrier, _from_model]
+    return [_from_barrier, _from_model]
+
+
+def _from_newton(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]:
+    yield _candidate(problem, *newton(problem, backend), "Newton's method")
+
+
+def _from_barrier(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]:
+    """The interior-point answer, after each refinement that its p allows."""
+    method = "interior-point Newton method"
+    central = barrier(problem, backend)
+    refined = newton(problem, backend, central) if 2 <= problem.p <= LARGEST_REFINED_POWER else central
+    if problem.p <= 4:  # a higher power can hide changes that harm no guarantee but do not belong either
+        yield _candidate(problem, *refined, method)
+    if 1 < problem.p <= LARGEST_REFINED_POWER and len(problem.target.chosen) <= levels.MOST_STATES:
+        yield _candidate(problem, levels.by_levels(problem, refined[0], backend), refined[1], method)
+    if problem.p > 4:
+        yield _candidate(problem, *refined, method)
+    if refined is not central:
+        yield _candidate(problem, *central, method)
 
 
 def _candidate(problem: AttackProblem, values: Floats, multipliers: Floats, method: str) -> Candidate:
-    return Candidate(settled_rewards(problem, values, multipliers), problem.lower_bound(multipliers), method)
+    rewards = settled_rewards(problem, values, multipliers)
+    return Candidate(
+        rewards, problem.lower_bound(multipliers), method, deviation(problem, rewards, multipliers)
+    )
 
 
 def _from_model(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]:
@@ -142,8 +178,8 @@ def _from_model(problem: AttackProblem, backend: Backend) -> Iterator[Candidate]
 
     report("Solving the attack's Pyomo model")
     model = attack_formulation(problem)
-    solution = backend.solve(model, tolerance=None if problem.p == 2 else 1e-9)
-    if solution.x is None:
+    solution = backend.attempt(model, tolerance=None if problem.p == 2 else 1e-9)
+    if solution is None or solution.x is None:
         return
     values = values_of(model.state_value) * model.unit.value
     multipliers = multipliers_of(model, solution)

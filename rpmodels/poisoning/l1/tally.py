@@ -3,10 +3,8 @@
 import numpy as np
 
 from rpmodels.mdp.arrays import Floats, Integers, Mask
+from rpmodels.poisoning.cone import NEAR_TIE
 from rpmodels.poisoning.knowledge import Knowledge
-
-NEAR_TIE = 1e-6
-"""A pair whose w comes this close to −1 counts as in U, since an attacker's solver may not see the difference."""
 
 
 class Tally:

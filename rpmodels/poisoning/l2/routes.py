@@ -35,6 +35,8 @@ class Routes:
     def answers(self) -> Iterator[Answer]:
         """The chosen solver's answer, and then those of the licence-free routes."""
         report("Solving (P3)")
+        if self._backend.stopped:
+            return
         if not self._backend.automatic:
             yield self._by_model()
         elif not self._small and not self.first_order:
