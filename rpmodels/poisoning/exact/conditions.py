@@ -88,7 +88,7 @@ class Conditions:
             return Answer(met=kept)
         for dust in (1e-9, 1e-12, 1e-15):
             weights = np.where(kept & (solution.x[:-1] > dust * solution.x.max()), solution.x[:-1], 0.0)
-            if self._refutes(weights):
+            if self._refutes(weights) or self._refutes(weights := self._topped_up(weights, kept)):
                 self.cores.append(to_bits(weights > 0))
                 return Answer(self.cores[-1])
         if solution.duals is None or solution.x[-1] < 0.5:
@@ -114,6 +114,12 @@ class Conditions:
                 if best is None or self.met_by(clean)[kept].all():
                     best = clean
         return best
+
+    def _topped_up(self, weights: Floats, kept: Mask) -> Floats:
+        """The combination, with enough of each kept bound on a single y_j to cover what the solver left short."""
+        matrix, _ = self.scaled
+        bounds = kept & (np.count_nonzero(matrix, axis=1) == 1) & (matrix.max(axis=1) == 1)
+        return weights + 2 * bounds * (matrix @ np.maximum(-weights @ matrix, 0.0))
 
     def _refutes(self, weights: Floats) -> bool:
         """Whether this combination of conditions is one that no y meets."""

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import rpsolvers
 from rpmodels.mdp.arrays import Floats, Integers
+from rpmodels.poisoning.cone import NEAR_TIE
 from rpmodels.poisoning.exact.conditions import Conditions
 from rpmodels.poisoning.exact.patterns import SEARCH_SOLVES, Patterns, sparse_cut
 from rpmodels.poisoning.exact.rays import Rays
@@ -17,10 +18,13 @@ MOST_FACES = 64
 
 
 class LInfinity(Patterns, Budgeted):
-    """The conditions are w_i ≤ 0, for a w that is not 0 on all the untrusted pairs."""
+    """The conditions are w_i ≤ 0, for a w that is not 0 on all the untrusted pairs.
+
+    An attacker's solver cannot tell a faint entry of a ray from 0, and may move that reward either way.
+    """
 
     def __init__(self, rays: Rays) -> None:
-        rows = np.arange(len(rays.pairs))
+        rays, rows = Rays(rays.known, faint=NEAR_TIE), np.arange(len(rays.pairs))
         super().__init__(
             rays, rows, np.zeros(len(rows)), np.full(len(rows), 2.0), np.where(rays.known.trusted, 0.0, -1.0)
         )

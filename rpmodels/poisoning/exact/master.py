@@ -114,7 +114,7 @@ class Master:
     def feels(self, cut: Cut, point: Point) -> bool:
         """Whether a cut is a ban, or the point misses it by more than the solver would let pass."""
         missed = -point.occupancy[cut.pairs] @ self._tilted(cut)
-        return not (cut.change > 0).any() or bool(missed > 2 * self._tolerance)
+        return not (cut.change > 0).any() or bool(missed > 2 * LP_TOLERANCE)
 
     def _tilted(self, cut: Cut) -> Floats:
         return cut.change + self.tilt * np.minimum(cut.change, 0.0)
@@ -135,15 +135,27 @@ class Master:
         self.empty = solution.status is rpsolvers.Status.INFEASIBLE
         if solution.x is None:
             return None
-        probabilities = self._policy(solution.x[: len(self._allowed)], self._allowed)
-        point = Point.of(self.threat, probabilities, max(float(solution.x[self.region.exposure]), 0.0))
+        values = self._sharpened(solution.x, turn)
+        probabilities = self._policy(values[: len(self._allowed)], self._allowed)
+        point = Point.of(self.threat, probabilities, max(float(values[self.region.exposure]), 0.0))
         if self.region.extended:
-            real = np.append(point.occupancy, solution.x[len(point.occupancy) :])
+            real = np.append(point.occupancy, values[len(point.occupancy) :])
             if (missed := rpsolvers.residual(self.region.problem, real)) > USER_TOLERANCE:
                 raise rpsolvers.SolverError(
                     f"The policy from {solution.solver} misses a constraint by {missed:.3g}."
                 )
         return point
+
+    def _sharpened(self, values: Floats, turn: Turn) -> Floats:
+        """An integer model's solution at an LP's accuracy, by solving again with the integers fixed."""
+        problem = self._problem
+        if problem.integer is None:
+            return values
+        lower, upper = (
+            np.where(problem.integer, values.round(), side) for side in (problem.lower, problem.upper)
+        )
+        sharp = turn.solve(problem.replace(lower=lower, upper=upper, integer=None), tolerance=LP_TOLERANCE)
+        return values if sharp.x is None else sharp.x
 
     def bound(self, turn: Turn) -> float:
         """After `solve`: no occupancy that satisfies the cuts scores more.

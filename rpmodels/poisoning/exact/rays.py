@@ -19,8 +19,9 @@ class Rays:
     Every cost's change d grows with w, so a proof of safety may use `low`, and a cut may use `high`.
     """
 
-    def __init__(self, known: Knowledge) -> None:
-        self.known = known
+    def __init__(self, known: Knowledge, faint: float = 0.0) -> None:
+        """A positive entry below `faint` times the largest of its ray is taken to be 0."""
+        self.known, self._faint = known, faint
         tight, count = known.cone.tight, len(known.target.chosen)
         held = min(len(tight), max(MOST_ENTRIES // (count + len(tight)), 1))
         self.complete = held == len(tight)
@@ -56,6 +57,9 @@ class Rays:
             values, error = _on_target(self.known, self.tight[block])
             low[:, block] = np.vstack([own, values - error])[self._untrusted]
             high[:, block] = np.vstack([own, values + error])[self._untrusted]
+            size = self._faint * np.abs(high[:, block]).max(axis=0, initial=0.0)
+            for part in (low[:, block], high[:, block]):
+                part[(part > 0) & (part < size)] = 0.0
         return low, high
 
 

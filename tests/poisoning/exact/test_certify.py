@@ -125,6 +125,16 @@ def test_a_witness_says_when_it_rests_on_pairs_that_only_noise_keeps():
     assert "if the suspect pairs were all tight" in repr(witness)
 
 
+def test_linf_gets_no_credit_for_a_gain_that_an_attacker_cannot_see():
+    def safe(chance):
+        transitions = np.array([[[0, 0, 1], [0, chance, 1 - chance]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
+        rewards, trusted = [[0, -1], [0, -5], [0, -5]], np.arange(6) == 4
+        mdp = rp.MDP.from_arrays(transitions, rewards, 0.5, [0.2, 0.8, 0], trusted=trusted, margin="q")
+        return rp.certify(mdp, [0, 0, 0], "inf", noise=0).safe
+
+    assert (safe(1e-3), safe(1e-9)) == (True, False)
+
+
 def test_out_of_time_is_undecided():
     mdp = poisoned_paper("gridworld")
     certificate = rp.certify(mdp, rp.defend(mdp, 3).policy, 3, time_limit=0)

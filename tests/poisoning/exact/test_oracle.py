@@ -18,7 +18,6 @@ from tests.oracle import exact, paper
 from tests.poisoning.exact.common import instances
 
 SOLVERS = ("auto", "highs")
-ATTACK_ERROR = 1e-6  # how far the rewards of a numerically solved attack may be from the cheapest
 
 
 def agrees(instance, defense, expected, tolerance=1e-6):
@@ -123,8 +122,7 @@ def test_the_true_score_is_never_below_the_guarantee(attacker, classes):
             if defense.policy is not None:
                 defended += 1
                 assert (
-                    paper.score(instance.case.dense, defense.policy.probabilities)
-                    >= defense.guarantee - ATTACK_ERROR
+                    paper.score(instance.case.dense, defense.policy.probabilities) >= defense.guarantee - 1e-7
                 )
                 certificate = rp.certify(instance.mdp, defense.policy, p, budget=budget)
                 assert certificate.safe
