@@ -15,6 +15,7 @@ from scipy import sparse
 
 import rpsolvers
 from rpmodels.mdp.arrays import Floats, Integers, Mask
+from rpmodels.poisoning.cone import NEAR_TIE
 from rpmodels.poisoning.exact.rays import Rays
 from rpmodels.poisoning.exact.separator import ROUND_OFF
 from rpmodels.poisoning.exact.turn import Turn
@@ -116,7 +117,8 @@ class Conditions:
         return best
 
     def _topped_up(self, weights: Floats, kept: Mask) -> Floats:
-        """The combination, with enough of each kept bound on a single y_j to cover what the solver left short."""
+        """The combination with what the solver left short: its tiny parts doubled, and more of the bounds on y."""
+        weights = np.where(weights < 1e-6 * weights.max(initial=0.0), 2 * weights, weights)
         matrix, _ = self.scaled
         bounds = kept & (np.count_nonzero(matrix, axis=1) == 1) & (matrix.max(axis=1) == 1)
         return weights + 2 * bounds * (matrix @ np.maximum(-weights @ matrix, 0.0))
@@ -124,10 +126,12 @@ class Conditions:
     def _refutes(self, weights: Floats) -> bool:
         """Whether this combination of conditions is one that no y meets."""
         matrix, thresholds = self.scaled
-        combined, rounding = weights @ matrix, ROUND_OFF * weights @ np.abs(matrix)
+        combined, terms = weights @ matrix, weights @ np.abs(matrix)
         if self.homogeneous:
-            return bool((combined > 4 * rounding).all())
-        return bool((combined >= -rounding).all() and weights @ (thresholds + 1e-7 * np.abs(thresholds)) < 0)
+            return bool((combined > NEAR_TIE * terms).all())
+        return bool(
+            (combined >= -ROUND_OFF * terms).all() and weights @ (thresholds + 1e-7 * np.abs(thresholds)) < 0
+        )
 
     @cached_property
     def _farkas(self) -> rpsolvers.Session:
