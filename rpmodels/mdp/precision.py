@@ -21,7 +21,7 @@ MAGNITUDES = np.arange(-324.0, 309.0)
 def half_units(values: Any) -> Floats:
     """Half a unit in the last digit that each value may have been rounded to.
 
-    The values may have been rounded to the most decimals that any of them shows (or to tens, or hundreds), or to the most
+    The values may have been rounded to the most decimals that any shows (or to tens, say), or to the most
     significant digits (at least 3). Each gets the larger of the two errors.
     """
     values = np.abs(np.asarray(values, dtype=np.float64))

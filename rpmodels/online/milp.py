@@ -11,6 +11,7 @@ import pyomo.core as pyo
 
 import rpsolvers
 from rpmodels.errors import InputError
+from rpmodels.mdp.arrays import largest
 from rpmodels.online.incumbent import Candidate, Incumbent
 from rpmodels.online.models.commitment import tie_cut
 from rpmodels.online.models.common import at_state, choice
@@ -22,6 +23,8 @@ from rpmodels.online.search import Nodes, Tree
 TOLERANCE = 1e-7
 """The solver's feasibility tolerance, in model units. Its bound is raised by as much."""
 OVERVALUED = 1e-5
+LARGEST_TRUSTED = 1e5
+"""A larger big-M, times the integrality tolerance, lets solvers prove false bounds."""
 MOST_CUTS = 100
 MOST_REPEATS = 5
 """A policy that comes back this often is overvalued by the solver's tolerances, which no cut mends."""
@@ -46,6 +49,11 @@ def solve_milp(incumbent: Incumbent, model: Any, *, proving: bool = False, exten
     """
     backend, unit = incumbent.backend, model.unit.value
     session, bounding = _session(incumbent, model, proving), has_own_objective(model)
+    if bounding and largest(session.problem.matrix.data) > LARGEST_TRUSTED:
+        incumbent.notes.append(
+            "The solver's bound is not used: the rewards span too many orders of magnitude."
+        )
+        bounding = False
     seen: Counter[bytes] = Counter()
     while not backend.stopped and not (bounding and incumbent.closed):
         solution = _solve_from_incumbent(incumbent, model, session)
@@ -145,7 +153,7 @@ def _solve_from_incumbent(incumbent: Incumbent, model: Any, session: rpsolvers.S
             if not variable.fixed:
                 is_choice = variable.parent_component() is model.choose
                 variable.set_value(int(id(variable) in taken) if is_choice else None)
-    least = incumbent.gap * incumbent.least_reward / model.unit.value
+    least = incumbent.gap * (incumbent.scale if started else 0.0) / model.unit.value
     solution = incumbent.backend.solve(
         session, start=started, gap=incumbent.gap / 2, absolute_gap=least / 2, tolerance=TOLERANCE
     )

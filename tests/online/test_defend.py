@@ -296,3 +296,17 @@ def test_one_huge_but_rare_cost_does_not_widen_the_gap():
     mdp = rp.from_frames(table, initial=initial, horizon=2)
     defense = rp.online.defend(rp.online.build_threat(mdp, allowed_observations=[("up", "worn")]))
     assert (defense.status, defense.guarantee) == ("optimal", pytest.approx(-0.99e-3 - 0.9e-2))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_huge_penalties_for_the_attacker_never_give_a_false_bound(seed):
+    case = small(("states", "actions"), 2, general=True, first=40 * seed)
+    random = np.random.default_rng(seed)
+    gains = {
+        key: Fraction(-(10**9) if random.random() < 0.2 else int(random.integers(-3, 6)))
+        for key in case.rewards
+    }
+    case = replace(case, own_rewards=gains)
+    best = float(oracle.best_guarantee(case))
+    defense = rp.online.defend(threat_of(case), time_limit=5)
+    assert defense.guarantee - 1e-9 <= best <= defense.upper_bound + 1e-9

@@ -53,6 +53,9 @@ from rpmodels.online.threat import Threat
 
 FINEST_GRAIN = 1e-4
 """A finer grid, in model units, would be lost in the solvers' tolerances."""
+SLACK = 2e-6
+"""The attacker's rows are this much looser than exact, in model units. A solver's presolve can otherwise rule out a
+true best response that wins by less than its tolerance, and so prove a false bound."""
 MOST_COMPARED = 12
 """Ties are looked for in advance only among this many moves."""
 
@@ -97,13 +100,13 @@ def commitment_model(threat: Threat) -> pyo.ConcreteModel:
         margin = 0.9 * grain if grain >= FINEST_GRAIN else 0.0
         for state in np.flatnonzero(threat.reachable[step][:count]).tolist():
             at = key(threat, step, threat.mdp.states[state])
-            moves = _state_moves(model, threat, step, state, own)
+            moves = _contending(_state_moves(model, threat, step, state, own), model.attacker_value[at])
             floor = (own.attacker.states.low[state] / unit, own.state_rise[state] / unit)
             _floor(rows, "state", at, model.state_reply, model.attacker_value[at], moves, *floor)
             _reply(rows, "state", at, model.state_reply, model.attacker_value, model.value, moves, margin)
         for state in np.flatnonzero(placed[step][:count]).tolist():
             at = key(threat, step, threat.mdp.states[state])
-            moves = _action_moves(model, threat, step, state, own)
+            moves = _contending(_action_moves(model, threat, step, state, own), model.placed_attacker[at])
             floor = (own.attacker.placed.low[state] / unit, own.placed_rise[state] / unit)
             _floor(rows, "action", at, model.action_reply, model.placed_attacker[at], moves, *floor)
             _reply(
@@ -120,6 +123,11 @@ def commitment_model(threat: Threat) -> pyo.ConcreteModel:
     constraints(model, rows)
     model.tie_cut = pyo.ConstraintList()
     return model
+
+
+def _contending(moves: list[Move], attacker: Any) -> list[Move]:
+    """The moves that can be best. A heavily penalised one would bring a big-M that no solver can resolve."""
+    return [move for move in moves if move.attacker_high >= attacker.lb]
 
 
 def _limits(
@@ -182,14 +190,12 @@ def _reply(
         reply = replies[index]
         if kind == "action":
             rows["action_offered"][index] = reply <= move.allowed
-        excuse = max(move.attacker_high - attacker.lb, ROOM) * (1 - move.allowed)
+        excuse = max(move.attacker_high - attacker.lb, ROOM) * (1 - move.allowed) + SLACK
         rows[f"{kind}_optimal"][index] = attacker >= move.attacker + margin * (move.allowed - reply) - excuse
-        rows[f"{kind}_attained"][index] = attacker <= move.attacker + max(
-            attacker.ub - move.attacker_low, ROOM
-        ) * (1 - reply)
-        rows[f"{kind}_worst"][index] = victim <= move.victim + max(victim.ub - move.victim_low, ROOM) * (
-            1 - reply
-        )
+        unless_reply = max(attacker.ub - move.attacker_low, ROOM) * (1 - reply) + SLACK
+        rows[f"{kind}_attained"][index] = attacker <= move.attacker + unless_reply
+        unless_reply = max(victim.ub - move.victim_low, ROOM) * (1 - reply)
+        rows[f"{kind}_worst"][index] = victim <= move.victim + unless_reply
     for move, rival in permutations(moves, 2) if len(moves) <= MOST_COMPARED and not margin else ():
         if move.attacker_low >= rival.attacker_high or str(move.attacker) == str(rival.attacker):
             implied = replies[*at, rival.label] + move.allowed - 1
@@ -220,8 +226,12 @@ def _choice_bounds(
         )
 
     attacker, victim = brackets.attacker.intended, brackets.victim.intended
-    rows["attacker_floor"][at] = model.placed_attacker[at] >= chosen(attacker.low, model.attacker_unit)
-    rows["attacker_ceiling"][at] = model.placed_attacker[at] <= chosen(attacker.high, model.attacker_unit)
+    rows["attacker_floor"][at] = (
+        model.placed_attacker[at] >= chosen(attacker.low, model.attacker_unit) - SLACK
+    )
+    rows["attacker_ceiling"][at] = (
+        model.placed_attacker[at] <= chosen(attacker.high, model.attacker_unit) + SLACK
+    )
     rows["ceiling"][at] = model.placed_value[at] <= chosen(victim.high, model.unit)
 
 
