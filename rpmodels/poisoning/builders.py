@@ -18,6 +18,7 @@ from rpmodels.poisoning.attack.result import Attack
 from rpmodels.poisoning.attack.solve import GAP, Candidate, checked, forces_target, no_attack
 from rpmodels.poisoning.defend import DEFAULT_GAP, DEFAULT_TIME_LIMIT, defend_against
 from rpmodels.poisoning.defense import Defense
+from rpmodels.poisoning.exact.master import USER_TOLERANCE
 from rpmodels.poisoning.l1.members import u_set
 from rpmodels.poisoning.models.attack import attack_formulation
 from rpmodels.poisoning.models.l1_defense import l1_formulation
@@ -26,9 +27,6 @@ from rpmodels.poisoning.models.u_set import u_set_formulation
 from rpmodels.poisoning.threat import Threat
 from rpmodels.results import Status
 from rpmodels.solving import Backend
-
-USER_TOLERANCE = 1e-6
-"""How far a checked result may miss a constraint that the user added."""
 
 
 def attack_model(

@@ -42,6 +42,6 @@ def _weights(problem: AttackProblem, rewards: Floats, change: Floats, multiplier
     tight = ~target.mask & (target.disadvantage(rewards) <= (1 + 1e-7) * problem.lead)
     weights = np.maximum(multipliers, 0.0) / (largest(multipliers[~trusted]) or 1.0)
     if problem.p == math.inf:
-        return weights * (tight & (trusted | (change > 1 - 1e-9)))
+        return np.where(tight & (trusted | (change > 1 - 1e-9)), weights, 0.0)
     telling = ~trusted & ((problem.p > 2) | (change > 1e-6))
     return tight * np.where(telling, np.maximum(change, 0.0) ** (problem.p - 1), weights)

@@ -107,7 +107,8 @@ class Range(Power):
 def _variance_bound(weights: Floats) -> float:
     """V. With shares s_i, r·log w_i is log s_i − log ψ_i up to a constant, and each of the two varies little.
 
-    Over n outcomes the variance of log s is below 1 + log²(n − 1)/4 (Reeb and Wolf, 2015, Theorem 8).
+    Over n outcomes the variance of log s is largest with one share 1 − x and the rest equal, where it is
+    x(1 − x)·log²((n − 1)(1 − x)/x). That stays below 1 + log²(n − 1)/4.
     """
     of_shares = math.sqrt(1 + math.log(max(len(weights) - 1, 1)) ** 2 / 4)
     return (of_shares + math.log(weights.max() / weights.min()) / 2) ** 2

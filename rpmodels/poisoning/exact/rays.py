@@ -7,6 +7,7 @@ from scipy import sparse
 
 from rpmodels.mdp.arrays import EPSILON, Floats, Integers, Mask
 from rpmodels.mdp.linear import blocks
+from rpmodels.poisoning.exact import zeros
 from rpmodels.poisoning.knowledge import Knowledge
 
 MOST_ENTRIES = 8_000_000
@@ -84,4 +85,11 @@ def _on_target(known: Knowledge, tight: Integers) -> tuple[Floats, Floats]:
     if flow.fills_in:  # an iterative solve is accurate in norm, not entry by entry
         error += 1e-3 * error.max(axis=0)
     spread[states, np.arange(len(tight))] -= 1.0
-    return spread, error + 4 * EPSILON * np.abs(spread)
+    error += 4 * EPSILON * np.abs(spread)
+    unsigned = (error > 0) & (np.abs(spread) <= error)
+    doubtful = np.flatnonzero(unsigned.any(axis=0))
+    if 0 < len(doubtful) <= zeros.MOST_RAYS and len(spread) <= zeros.MOST_STATES:
+        nonzero = ~zeros.exact_zeros(target, tight[doubtful])
+        spread[:, doubtful] *= nonzero
+        error[:, doubtful] *= nonzero
+    return spread, error
