@@ -1,10 +1,8 @@
 """Every feature through the Python API and the command line, at three sizes, with peak memory."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import rpmodels as rp
@@ -18,21 +16,24 @@ SIZES = dict.fromkeys(FAMILIES, (100, 1024, 10_000)) | {
 }
 
 
+# A child's peak memory starts at its parent's, so a small process launches the command and measures it.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def command(*arguments):
-    """Wall seconds and peak megabytes of a fresh process, and the first word of its status."""
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
-        printed = child.stdout.read()
-        peak = peak_megabytes(child.pid)
-    statuses = [text.split()[1] for text in printed.splitlines() if text.startswith("  status")]
-    return time.perf_counter() - began, peak, statuses[0] if statuses else ""
-
-
-def peak_megabytes(pid):
-    _, status, usage = os.wait4(pid, 0)
-    if status:
-        raise RuntimeError(f"The command failed with wait status {status}.")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    """Wall seconds and peak megabytes of a fresh process, and its status."""
+    launch = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
+    *printed, usage = subprocess.run(
+        launch, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.splitlines()
+    seconds, peak = map(float, usage.split())
+    statuses = [text.split()[1] for text in printed if text.startswith("  status")]
+    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), statuses[0] if statuses else ""
 
 
 def poisoning(folder):
@@ -98,8 +99,48 @@ def start_up():
         row(f"`rpmodels {name}`", ours, bare, f"{ours / bare:.2f}×")
 
 
+def other_features(scratch, quick):
+    """The features whose size is not a number of states, each at a small, a usual and a large size."""
+    heading("Other features, seconds from CSV", "Feature", "Size", "API / command line", "Peak MB")
+    for side in (5,) if quick else (5, 30, 100):
+        folder = scratch / f"maze{side}"
+        rp.write_result(rp.examples.maze(side), folder)
+
+        def attack(folder=folder):
+            threat = rp.online.read_threat(folder)
+            return rp.online.attack(threat, rp.online.read_policy(folder / "policy.csv", threat))
+
+        for name, call, flags in [
+            ("online attack", attack, ["--policy", folder / "policy.csv"]),
+            ("online defend", lambda f=folder: rp.online.defend(rp.online.read_threat(f)), []),
+        ]:
+            seconds, peak = cell(call, [*name.split(), folder, *flags])
+            row(name, f"{side} × {side} maze", seconds, f"{peak:.0f}")
+    for states in (9,) if quick else (9, 100, 1024):
+        folder = scratch / f"exact{states}"
+        rp.write_result(rp.attack(*FAMILIES["noisy grid"](states), margin="q"), folder)
+
+        def certify(folder=folder):
+            mdp = rp.read_mdp(folder)
+            return rp.certify(mdp, rp.read_target(folder, mdp), 3, time_limit=10)
+
+        def defend(p, folder=folder, **threat):
+            return lambda: rp.defend(rp.read_mdp(folder), p, time_limit=10, **threat)
+
+        for flags, call in [
+            ("certify --p 3", certify),
+            ("defend --p 3", defend(3)),
+            ("defend --p convex", defend("convex")),
+            ("defend --p 2 --budget 5", defend(2, budget=5)),
+        ]:
+            policy = ["--policy", folder / "target.csv"] * flags.startswith("certify")
+            seconds, peak = cell(call, [*flags.split(), folder, *policy, "--time-limit", 10])
+            row(flags, f"{states:,}-state grid", seconds, f"{peak:.0f}")
+
+
 def main(quick=False):
     start_up()
     with tempfile.TemporaryDirectory() as scratch:
+        other_features(Path(scratch), quick)
         by_family(Path(scratch), quick)
         score_margin(Path(scratch), quick)

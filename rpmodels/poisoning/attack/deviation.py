@@ -44,4 +44,4 @@ def _weights(problem: AttackProblem, rewards: Floats, change: Floats, multiplier
     if problem.p == math.inf:
         return np.where(tight & (trusted | (change > 1 - 1e-9)), weights, 0.0)
     telling = ~trusted & ((problem.p > 2) | (change > 1e-6))
-    return tight * np.where(telling, np.maximum(change, 0.0) ** (problem.p - 1), weights)
+    return np.where(telling, np.maximum(change, 0.0) ** (problem.p - 1), weights) * tight
