@@ -11,6 +11,7 @@ from rpmodels.mdp.arrays import Floats
 from rpmodels.mdp.evaluation import stationary
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
+from rpmodels.mdp.threads import one_blas_thread
 from rpmodels.poisoning.defend import DEFAULT_TIME_LIMIT
 from rpmodels.poisoning.exact.proof import examine
 from rpmodels.poisoning.exact.separator import Verdict
@@ -88,6 +89,7 @@ class Certificate(Result):
         return notes
 
 
+@one_blas_thread()
 def certify(
     mdp: MDP,
     policy: Any,

@@ -9,6 +9,7 @@ import rpsolvers
 from rpmodels.errors import require_number
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
+from rpmodels.mdp.threads import one_blas_thread
 from rpmodels.poisoning.defense import Defense
 from rpmodels.poisoning.outcome import Outcome
 from rpmodels.poisoning.threat import Threat
@@ -20,6 +21,7 @@ DEFAULT_GAP = 1e-3
 DEFAULT_TIME_LIMIT = 300.0
 
 
+@one_blas_thread()
 def defend(
     mdp: MDP,
     p: Any,

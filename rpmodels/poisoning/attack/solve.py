@@ -12,6 +12,7 @@ from rpmodels.errors import InputError
 from rpmodels.mdp.arrays import Floats, Mask, largest
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
+from rpmodels.mdp.threads import one_blas_thread
 from rpmodels.poisoning.attack import levels
 from rpmodels.poisoning.attack.barrier import barrier
 from rpmodels.poisoning.attack.conflict import conflict
@@ -42,6 +43,7 @@ class Candidate(NamedTuple):
 Route = Callable[[AttackProblem, Backend], Iterator[Candidate]]
 
 
+@one_blas_thread()
 def attack(
     mdp: MDP,
     target: Any,
