@@ -11,6 +11,9 @@ import rpsolvers
 from rpmodels.errors import require_number
 from rpsolvers.registry import adapter_class
 
+DEFAULT_TIME_LIMIT = 300.0
+"""Seconds for a run that might otherwise never end."""
+
 
 class Backend:
     """Hands models to the chosen solver, each with the time that the run has left."""

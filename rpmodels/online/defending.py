@@ -14,10 +14,9 @@ from rpmodels.online.game import Game, approximations, solve_game, with_truth
 from rpmodels.online.incumbent import Incumbent
 from rpmodels.online.preferences import commitment_brackets
 from rpmodels.online.threat import LARGEST_MODEL, Threat
-from rpmodels.solving import Backend
+from rpmodels.solving import DEFAULT_TIME_LIMIT, Backend
 
 METHODS = ("auto", "game", "rollback", "bounds", "search", "milp", "big-m")
-DEFAULT_SECONDS = 300.0
 DEFAULT_GAP = 1e-6
 
 
@@ -95,7 +94,7 @@ def _incumbent(
     limited: bool,
 ) -> Incumbent:
     if limited and limit is None and (options is None or options.time_limit is None):
-        limit = DEFAULT_SECONDS
+        limit = DEFAULT_TIME_LIMIT
     if solver != "auto" and (problem := rpsolvers.describe(solver).problem):
         raise rpsolvers.MissingSolverError(problem)
     return Incumbent(threat, Backend(solver, limit, options), require_number("The gap", gap))

@@ -13,20 +13,22 @@ from rpmodels.mdp.evaluation import Evaluation, evaluate
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.planning import optimise
 from rpmodels.mdp.policy import Policy, normalised
+from rpmodels.mdp.threads import one_blas_thread
 from rpmodels.poisoning.attack.problem import AttackProblem, norm
 from rpmodels.poisoning.attack.result import Attack
 from rpmodels.poisoning.attack.solve import GAP, Candidate, checked, forces_target, no_attack
-from rpmodels.poisoning.defend import DEFAULT_GAP, DEFAULT_TIME_LIMIT, defend_against
+from rpmodels.poisoning.defend import DEFAULT_GAP, defend_against
 from rpmodels.poisoning.defense import Defense
 from rpmodels.poisoning.exact.master import USER_TOLERANCE
 from rpmodels.poisoning.l1.members import u_set
 from rpmodels.poisoning.models.attack import attack_formulation
 from rpmodels.poisoning.models.l1_defense import l1_formulation
 from rpmodels.poisoning.models.l2_defense import l2_formulation
+from rpmodels.poisoning.models.master import master_model
 from rpmodels.poisoning.models.u_set import u_set_formulation
 from rpmodels.poisoning.threat import Threat
 from rpmodels.results import Status
-from rpmodels.solving import Backend
+from rpmodels.solving import DEFAULT_TIME_LIMIT, Backend
 
 
 def attack_model(
@@ -49,8 +51,6 @@ def defense_model(mdp: MDP, p: Any, **threat: Any) -> pyo.ConcreteModel:
         found = u_set(known, Backend())
         model = l1_formulation(known, found.members | found.undecided)
     else:
-        from rpmodels.poisoning.models.master import master_model
-
         model = master_model(stated)
     model.origin = stated
     return model
@@ -61,6 +61,7 @@ def u_set_model(mdp: MDP, **threat: Any) -> pyo.ConcreteModel:
     return u_set_formulation(Threat.of(mdp, 1, **threat).knowledge)
 
 
+@one_blas_thread()
 def solve_model(
     model: pyo.ConcreteModel,
     *,

@@ -12,7 +12,6 @@ from rpmodels.mdp.evaluation import stationary
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
 from rpmodels.mdp.threads import one_blas_thread
-from rpmodels.poisoning.defend import DEFAULT_TIME_LIMIT
 from rpmodels.poisoning.exact.proof import examine
 from rpmodels.poisoning.exact.separator import Verdict
 from rpmodels.poisoning.exact.turn import Turn
@@ -20,7 +19,7 @@ from rpmodels.poisoning.threat import Threat
 from rpmodels.poisoning.witness import Witness, narrower, witness
 from rpmodels.progress import report
 from rpmodels.results import Result
-from rpmodels.solving import Backend
+from rpmodels.solving import DEFAULT_TIME_LIMIT, Backend
 
 if TYPE_CHECKING:
     import pandas as pd

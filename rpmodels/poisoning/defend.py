@@ -15,10 +15,9 @@ from rpmodels.poisoning.outcome import Outcome
 from rpmodels.poisoning.threat import Threat
 from rpmodels.poisoning.witness import witness
 from rpmodels.results import Bounds, Status
-from rpmodels.solving import Backend
+from rpmodels.solving import DEFAULT_TIME_LIMIT, Backend
 
 DEFAULT_GAP = 1e-3
-DEFAULT_TIME_LIMIT = 300.0
 
 
 @one_blas_thread()

@@ -35,6 +35,10 @@ class Knowledge:
     def trusted(self) -> Mask:
         return self.mdp.trusted_pairs
 
+    def exposed(self, vector: Floats) -> Floats:
+        """The vector with 0 on the trusted pairs, whose rewards no attack changes."""
+        return np.where(self.trusted, 0.0, vector)
+
     @cached_property
     def disadvantage(self) -> Floats:
         """c. Every occupancy scores `target_score` − ⟨c, ψ⟩."""

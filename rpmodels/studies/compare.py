@@ -17,13 +17,13 @@ from rpmodels.files.destination import check_destination
 from rpmodels.files.output import write_tables
 from rpmodels.progress import report
 from rpmodels.results import Result
+from rpmodels.solving import DEFAULT_TIME_LIMIT
 from rpmodels.studies.cases import Case, Settings, Source, parse_problem
 from rpmodels.studies.compare_result import COLUMNS, COUNTS, Comparison
 from rpmodels.studies.compare_run import measure, modules_for
-from rpmodels.studies.runner import Run, run_all
+from rpmodels.studies.runner import Run, run_all, timeout_for
 
 DEFAULT_PROBLEMS = ("attack:1", "attack:2", "attack:inf")
-DEFAULT_TIME_LIMIT = 300.0
 JOURNAL = "runs.jsonl"
 KIND = "comparison"
 
@@ -77,7 +77,7 @@ def compare(
             for repeat, case, solver in plan
         ],
         journal=None if out is None else Path(out, JOURNAL),
-        timeout=1.5 * time_limit + 30 if timeout is None else timeout,
+        timeout=timeout_for(time_limit) if timeout is None else timeout,
         jobs=jobs,
         scheduler=scheduler,
         retry_failed=retry_failed,

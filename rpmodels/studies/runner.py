@@ -16,8 +16,13 @@ from rpmodels.studies.runner_journal import Journal, Run
 from rpmodels.studies.runner_parcel import Fingerprints, pack
 from rpmodels.studies.runner_process import Request, Supervisors, run_on_this_host
 
-__all__ = ["Run", "run_all"]
+__all__ = ["Run", "run_all", "timeout_for"]
 CONNECT_SECONDS = 10
+
+
+def timeout_for(time_limit: float) -> float:
+    """When to kill a run that should have stopped by itself at `time_limit`."""
+    return 1.5 * time_limit + 30
 
 
 def run_all(

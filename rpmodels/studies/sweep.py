@@ -15,12 +15,12 @@ from rpmodels.mdp.evaluation import plan, score
 from rpmodels.mdp.model import MDP
 from rpmodels.mdp.policy import Policy
 from rpmodels.poisoning.attack.problem import AttackProblem
-from rpmodels.poisoning.defend import DEFAULT_GAP, DEFAULT_TIME_LIMIT
+from rpmodels.poisoning.defend import DEFAULT_GAP
 from rpmodels.poisoning.inference import require_margin
-from rpmodels.solving import Backend
+from rpmodels.solving import DEFAULT_TIME_LIMIT, Backend
 from rpmodels.studies.compare import JOURNAL
 from rpmodels.studies.compare_run import modules_for
-from rpmodels.studies.runner import Run, run_all
+from rpmodels.studies.runner import Run, run_all, timeout_for
 from rpmodels.studies.sweep_grid import SAME, cells_of
 from rpmodels.studies.sweep_result import Sweep, table_of
 from rpmodels.studies.sweep_row import ADDED, measure
@@ -98,7 +98,7 @@ def sweep(
     runs = measure_all(
         [shared | {"cell": cell} for cell in cells],
         journal=None if out is None else Path(out, JOURNAL),
-        timeout=1.5 * limit + 30 if timeout is None else timeout,
+        timeout=timeout_for(limit) if timeout is None else timeout,
         jobs=jobs,
         scheduler=scheduler,
         retry_failed=retry_failed,

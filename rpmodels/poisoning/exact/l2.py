@@ -22,7 +22,7 @@ class L2(Budgeted):
 
     def prove(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> Verdict:
         cone = self.rays.known.cone
-        slack, round_off = cone.slack(self._exposed(occupancy))
+        slack, round_off = cone.slack(self.rays.known.exposed(occupancy))
         violated = np.flatnonzero(slack < -round_off)
         if not len(violated):
             return Verdict(0.0, method="the slack along each ray", residual=largest(np.minimum(slack, 0.0)))
@@ -32,11 +32,11 @@ class L2(Budgeted):
     def estimate(self, occupancy: Floats, turn: Turn, level: float) -> Verdict:
         """Any e that makes ψ + e safe bounds the exposure by ‖e‖. The projection is nearly one, and is mended."""
         known = self.rays.known
-        exposed = self._exposed(occupancy)
+        exposed = known.exposed(occupancy)
         if (along_rays := self.prove(occupancy, turn)).safe:
             return along_rays
         mix = self._projection(exposed, turn)
-        mend = self._exposed(known.cone.member(mix))
+        mend = known.exposed(known.cone.member(mix))
         cuts = [*([self._cut(mix)] if mend.any() else []), *along_rays.cuts]
         slack, round_off = known.cone.slack(exposed + mend)
         mend[known.cone.tight] += np.maximum(-slack, 0.0)
@@ -115,11 +115,8 @@ class L2(Budgeted):
         count = len(known.cone.tight)
         return np.zeros(count) if solution is None or solution.x is None else solution.x[:count] / scale
 
-    def _exposed(self, vector: Floats) -> Floats:
-        return np.where(self.rays.known.trusted, 0.0, vector)
-
     def _cut(self, mix: Floats) -> Cut:
         cone = self.rays.known.cone
-        change = self._exposed(cone.member(mix))
+        change = self.rays.known.exposed(cone.member(mix))
         moved = np.flatnonzero(change)
         return Cut(moved, change[moved] / np.linalg.norm(change), 2.0, cone.tight[mix > 0])

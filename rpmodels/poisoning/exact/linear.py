@@ -45,7 +45,7 @@ class Linear(Separator):
         return coefficients, banned
 
     def _shortfalls(self, occupancy: Floats) -> Floats:
-        own = np.where(self.rays.known.trusted, 0.0, occupancy)[self.rays.tight]
+        own = self.rays.known.exposed(occupancy)[self.rays.tight]
         return (1 - ROUND_OFF) * occupancy[self.rays.pairs] @ self._coefficients[0] - own
 
     def search(self, occupancy: Floats, turn: Turn, tilt: float = 0.0) -> list[Cut]:

@@ -35,7 +35,9 @@ def defend_l1(known: Knowledge, backend: Backend) -> Outcome:
     if hopeful is None:
         directions = tuple(Direction(-pairs.indicator(t), 1.0) for t in _unavoidable(known, found.members))
         return Outcome(None, -math.inf, method, directions=directions, rounds=rounds)
-    safe = _plan_without(known, found.members | found.undecided, hopeful)
+    safe = (
+        _plan_without(known, found.members | found.undecided, hopeful) if found.undecided.any() else hopeful
+    )
     return Outcome(
         None if safe is None else pairs.indicator(safe.chosen), hopeful.bound, method, rounds=rounds
     )

@@ -22,9 +22,9 @@ class USet(NamedTuple):
     undecided: Mask
 
 
-def u_set(known: Knowledge, backend: Backend, among: Mask | None = None) -> USet:
-    """U. Only the pairs in `among` are sure to be examined, and only while there is time."""
-    return Membership(known, backend).decide(among)
+def u_set(known: Knowledge, backend: Backend) -> USet:
+    """All of U, as far as there is time."""
+    return Membership(known, backend).decide()
 
 
 class Membership:
@@ -41,6 +41,7 @@ class Membership:
         self.solves = 0
 
     def decide(self, among: Mask | None = None) -> USet:
+        """U so far. Only the pairs in `among` are sure to be examined, and only while there is time."""
         tally, chosen = self._tally, self._known.target.chosen
         wanted = np.ones(len(chosen), dtype=np.bool_) if among is None else among[chosen]
         if self._backend.automatic and self._sketch is not None:

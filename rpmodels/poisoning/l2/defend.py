@@ -80,7 +80,7 @@ def _repairs(known: Knowledge, routes: Routes, occupancy: Floats) -> Iterator[Tr
 
 def _change(known: Knowledge, multipliers: Floats) -> Floats:
     """A plausible change from the observed rewards to the true ones."""
-    return np.where(known.trusted, 0.0, known.cone.member(multipliers))
+    return known.exposed(known.cone.member(multipliers))
 
 
 def _least_drop(known: Knowledge, multipliers: Floats) -> float:

@@ -16,7 +16,7 @@ class Trial:
     def __init__(self, known: Knowledge, probabilities: Floats) -> None:
         self.known, self.probabilities = known, probabilities
         self.occupancy = known.mdp.flow.occupancy(probabilities)
-        self.slack, self.round_off = known.cone.slack(np.where(known.trusted, 0.0, self.occupancy))
+        self.slack, self.round_off = known.cone.slack(known.exposed(self.occupancy))
 
     @classmethod
     def of(cls, known: Knowledge, occupancy: Floats, dust: float = 0.0) -> "Trial":

@@ -11,6 +11,7 @@ from rpmodels import examples
 from rpmodels.mdp.evaluation import plan, score
 from rpmodels.poisoning.attack.solve import attack
 from rpmodels.studies.paper.part import EPSILON, Part, Settings
+from rpmodels.studies.runner import timeout_for
 from rpmodels.studies.sweep import measure_all
 from rpmodels.studies.sweep_result import table_of
 from rpmodels.studies.sweep_row import Cell
@@ -56,7 +57,7 @@ def _measured(points: list[tuple[str, Cell]], settings: Settings, stage: str) ->
             for name, cell in points
         ],
         jobs=settings.jobs,
-        timeout=1.5 * settings.time_limit + 30,
+        timeout=timeout_for(settings.time_limit),
         stage=stage,
     )
     table = table_of([cell for _, cell in points], runs).drop(columns=UNUSED)
